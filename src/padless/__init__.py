@@ -1,0 +1,26 @@
+"""A readable Transformer for PyTorch and Keras that trains and runs fast on a laptop."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from padless.core.errors import PadlessError, PadlessWarning
+
+if TYPE_CHECKING:
+    from padless.data.tokenizer import Tokenizer
+    from padless.tasks.loading import load
+    from padless.tasks.translate.translator import Translator
+
+__all__ = ["PadlessError", "PadlessWarning", "Tokenizer", "Translator", "load"]
+
+# Imported on first use, so that `import padless` loads no framework.
+_HOMES = {
+    "Tokenizer": "padless.data.tokenizer",
+    "Translator": "padless.tasks.translate.translator",
+    "load": "padless.tasks.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'padless' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

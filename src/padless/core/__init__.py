@@ -1,0 +1,1 @@
+"""What both frameworks share: settings, wiring, positions, masks and the checkpoint format."""

@@ -1,0 +1,9 @@
+"""What padless raises, and warns of, when the cause is the caller's to mend."""
+
+
+class PadlessError(ValueError):
+    """A mistake in the caller's files or settings. The message says what to change."""
+
+
+class PadlessWarning(UserWarning):
+    """The work went on, but not quite as asked: lines were skipped, split or cut."""

@@ -1,0 +1,207 @@
+"""Each layer's constructor arguments, with their defaults and checks, for both frameworks.
+
+A layer keeps its arguments as `settings`, so `type(layer)(**asdict(layer.settings))` builds its twin.
+The defaults are those of "Attention Is All You Need".
+"""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, Literal, TypedDict, get_args
+
+from padless.core.errors import PadlessError
+
+Activation = Literal["relu", "gelu", "silu"]
+Positions = Literal["sinusoidal", "learned", "rotary", "none"]
+
+LEARNED_POSITIONS = 512  # rows of a learned position table when max_length is not given
+
+
+def check_positive(**sizes: int | None) -> None:
+    for name, size in sizes.items():
+        if size is not None and not (isinstance(size, Integral) and size > 0):
+            raise PadlessError(f"{name} must be a whole number above 0, not {size!r}")
+
+
+def check_rate(**rates: float) -> None:
+    for name, rate in rates.items():
+        if not 0 <= rate < 1:
+            raise PadlessError(f"{name} must be at least 0 and below 1, not {rate!r}")
+
+
+def check_choice(name: str, value: str, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise PadlessError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    d_model: int
+
+    def of(self, kind: type["Settings"], **others: Any) -> dict[str, Any]:
+        """The arguments for a sublayer of this `kind`: the settings both have, then `others`."""
+        shared = {field.name for field in fields(kind)} & {field.name for field in fields(self)}
+        return {name: getattr(self, name) for name in shared} | others
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionSettings(Settings):
+    num_heads: int
+    dropout: float = 0.0  # on the attention weights
+    rotary: bool = False
+
+    def __post_init__(self) -> None:
+        check_positive(d_model=self.d_model, num_heads=self.num_heads)
+        check_rate(dropout=self.dropout)
+        head_width, left_over = divmod(self.d_model, self.num_heads)
+        if left_over:
+            raise PadlessError(
+                f"cannot split d_model={self.d_model} into num_heads={self.num_heads} equal heads"
+            )
+        if self.rotary and head_width % 2:
+            raise PadlessError(f"rotary positions need heads of even width, not {head_width}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeedForwardSettings(Settings):
+    d_ff: int
+    activation: Activation = "relu"
+    gated: bool = False  # multiply by a second projection: with "silu" this is SwiGLU
+
+    def __post_init__(self) -> None:
+        check_positive(d_model=self.d_model, d_ff=self.d_ff)
+        check_choice("activation", self.activation, Activation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingSettings(Settings):
+    vocab_size: int
+    positions: Positions = "sinusoidal"  # "rotary" adds nothing here: attention turns queries and keys
+    max_length: int | None = None  # longer inputs are refused
+    dropout: float = 0.1
+    padding_id: int = 0
+
+    def __post_init__(self) -> None:
+        check_positive(vocab_size=self.vocab_size, d_model=self.d_model, max_length=self.max_length)
+        check_rate(dropout=self.dropout)
+        check_choice("positions", self.positions, Positions)
+        if not 0 <= self.padding_id < self.vocab_size:
+            raise PadlessError(f"padding_id={self.padding_id} is outside vocab_size={self.vocab_size}")
+        if self.positions == "learned" and self.max_length is None:
+            object.__setattr__(self, "max_length", LEARNED_POSITIONS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockSettings(FeedForwardSettings):
+    """What every layer, stack and whole model takes."""
+
+    num_heads: int
+    dropout: float = 0.1  # on each sublayer's output
+    attention_dropout: float = 0.0
+    norm_first: bool = False
+    norm_epsilon: float = 1e-5
+
+    def __post_init__(self) -> None:
+        FeedForwardSettings.__post_init__(self)
+        AttentionSettings(d_model=self.d_model, num_heads=self.num_heads)
+        check_rate(dropout=self.dropout, attention_dropout=self.attention_dropout)
+        if not self.norm_epsilon > 0:
+            raise PadlessError(f"norm_epsilon must be above 0, not {self.norm_epsilon!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderLayerSettings(BlockSettings):
+    rotary: bool = False
+
+    def attention(self, *, cross: bool = False) -> dict[str, Any]:
+        """Arguments for an attention sublayer. Positions in two different sequences are not compared."""
+        return self.of(AttentionSettings, dropout=self.attention_dropout, rotary=self.rotary and not cross)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderLayerSettings(EncoderLayerSettings):
+    cross_attention: bool = True  # False leaves out the weights that attend to an encoder
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderSettings(EncoderLayerSettings):
+    num_layers: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive(num_layers=self.num_layers)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderSettings(EncoderSettings, DecoderLayerSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerSettings(BlockSettings, EmbeddingSettings):
+    d_model: int = 512
+    num_heads: int = 8
+    d_ff: int = 2048
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    tie_embeddings: bool = True  # score the next token with the embedding table
+
+    def __post_init__(self) -> None:
+        BlockSettings.__post_init__(self)
+        EmbeddingSettings.__post_init__(self)
+        check_positive(encoder_layers=self.encoder_layers, decoder_layers=self.decoder_layers)
+
+    def stack(self, num_layers: int) -> dict[str, Any]:
+        """Arguments for the encoder or the decoder."""
+        return self.of(BlockSettings, num_layers=num_layers, rotary=self.positions == "rotary")
+
+    def matrix_weights(self) -> int:
+        """How many weights the matrices hold, known before any is allocated."""
+        attention = 4 * self.d_model**2
+        feed_forward = (3 if self.gated else 2) * self.d_model * self.d_ff
+        tables = (1 if self.tie_embeddings else 2) * self.vocab_size * self.d_model
+        encoder = self.encoder_layers * (attention + feed_forward)
+        return tables + encoder + self.decoder_layers * (2 * attention + feed_forward)
+
+
+# The keyword options of each constructor, for editors and type checkers.
+
+
+class AttentionOptions(TypedDict, total=False):
+    dropout: float
+    rotary: bool
+
+
+class FeedForwardOptions(TypedDict, total=False):
+    activation: Activation
+    gated: bool
+
+
+class EmbeddingOptions(TypedDict, total=False):
+    positions: Positions
+    max_length: int | None
+    dropout: float
+    padding_id: int
+
+
+class BlockOptions(FeedForwardOptions, total=False):
+    dropout: float
+    attention_dropout: float
+    norm_first: bool
+    norm_epsilon: float
+
+
+class EncoderOptions(BlockOptions, total=False):
+    rotary: bool
+
+
+class DecoderOptions(EncoderOptions, total=False):
+    cross_attention: bool
+
+
+class TransformerOptions(BlockOptions, EmbeddingOptions, total=False):
+    d_model: int
+    num_heads: int
+    d_ff: int
+    encoder_layers: int
+    decoder_layers: int
+    tie_embeddings: bool

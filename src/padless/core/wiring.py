@@ -1,0 +1,104 @@
+"""The Transformer's order of operations, once, for every framework, layout and precision.
+
+Each function takes a layer and calls the parts it declares. Masks go to `attend` untouched, so the same
+lines run on padded batches (batch, length, width), on packed ones (tokens, width) and on one cached step.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from padless.core.ops import Tensor
+
+Layer = Any
+Mask = Any
+
+CACHED: Any = object()  # in place of a memory whose keys and values the cache already holds
+
+
+@dataclass
+class Watched:
+    """In place of a mask: asks each `attend` that gets it to note its attention weights."""
+
+    mask: Mask
+    weights: list[Tensor] = field(default_factory=list)
+
+
+def embed(layer: Layer, ids: Tensor, positions: Tensor) -> Tensor:
+    x = layer.tokens(ids) * layer.settings.d_model**0.5
+    if layer.positions is not None:
+        x = x + layer.positions(positions)
+    return layer.dropout(x)
+
+
+def attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Mask, causal: bool) -> Tensor:
+    """`key` defaults to `query`, and `value` to `key`."""
+    key = query if key is None else key
+    value = key if value is None else value
+    keys, values = (None, None) if key is CACHED else (layer.key(key), layer.value(value))
+    return layer.out(layer.attend(layer.query(query), keys, values, mask=mask, causal=causal))
+
+
+def feed_forward(layer: Layer, x: Tensor) -> Tensor:
+    hidden = layer.expand(x)  # with its activation
+    if layer.gate is not None:
+        hidden = hidden * layer.gate(x)
+    return layer.contract(hidden)
+
+
+def residual(layer: Layer, x: Tensor, branch: Callable[[Tensor], Tensor], norm: Layer) -> Tensor:
+    """The paper's "Add & Norm". `add` applies dropout to the branch."""
+    if layer.settings.norm_first:
+        return layer.add(x, branch(norm(x)))
+    return norm(layer.add(x, branch(x)))
+
+
+def encoder_layer(layer: Layer, x: Tensor, mask: Mask) -> Tensor:
+    x = residual(layer, x, lambda h: layer.attention(h, mask=mask), layer.attention_norm)
+    return residual(layer, x, layer.feed_forward, layer.feed_forward_norm)
+
+
+def decoder_layer(layer: Layer, x: Tensor, memory: Tensor, target_mask: Mask, memory_mask: Mask) -> Tensor:
+    x = residual(layer, x, lambda h: layer.attention(h, mask=target_mask, causal=True), layer.attention_norm)
+    if memory is not None:
+        if layer.cross_attention is None:
+            raise ValueError("this decoder was built with cross_attention=False, so it takes no memory")
+        x = residual(
+            layer, x, lambda h: layer.cross_attention(h, memory, mask=memory_mask), layer.cross_attention_norm
+        )
+    return residual(layer, x, layer.feed_forward, layer.feed_forward_norm)
+
+
+def stack(layers: Any, final_norm: Layer, x: Tensor, *inputs: Tensor, **masks: Mask) -> Tensor:
+    """An encoder or a decoder. Only one that norms first has a `final_norm`."""
+    for layer in layers:
+        x = layer(x, *inputs, **masks)
+    return x if final_norm is None else final_norm(x)
+
+
+def encode(model: Layer, source: Tensor, mask: Mask, positions: Tensor = None) -> Tensor:
+    return model.encoder(model.embedding(source, positions), mask=mask)
+
+
+def decode(
+    model: Layer,
+    target: Tensor,
+    memory: Tensor,
+    target_mask: Mask,
+    memory_mask: Mask,
+    positions: Tensor = None,
+) -> Tensor:
+    x = model.embedding(target, positions)
+    return model.decoder(x, memory, target_mask=target_mask, memory_mask=memory_mask)
+
+
+def output_table(model: Layer) -> Layer:
+    """The table whose rows score the next token."""
+    return model.embedding.tokens if model.output_tokens is None else model.output_tokens
+
+
+def transformer(model: Layer, source: Tensor, target: Tensor, masks: tuple[Mask, Mask, Mask]) -> Tensor:
+    """Logits for the token after each target token. `masks` serve the encoder, decoder and cross attention."""
+    source_mask, target_mask, memory_mask = masks
+    memory = encode(model, source, source_mask)
+    return output_table(model).scores(decode(model, target, memory, target_mask, memory_mask))

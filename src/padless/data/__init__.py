@@ -1,0 +1,1 @@
+"""Users' files to clean records, and records to tokens."""

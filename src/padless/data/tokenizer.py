@@ -1,0 +1,119 @@
+"""Text to subword ids and back, for both frameworks."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
+
+from padless.core import checkpoint
+from padless.core.checkpoint import Checkpoint, Folder
+from padless.core.errors import PadlessError
+
+SPECIAL_TOKENS = {"padding": "<pad>", "start": "<s>", "end": "</s>"}
+SMALLEST_VOCABULARY = 256 + len(SPECIAL_TOKENS)
+
+# Merges stay inside a word or a run of punctuation. Digits stand alone, so any number can be copied.
+WORD = r" ?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
+
+
+class Tokenizer:
+    """Byte-level byte-pair encoding: every text has ids, and the ids give that very text back."""
+
+    def __init__(self, text: str, special_tokens: dict[str, int]) -> None:
+        """From the text of a `tokenizer.json`. Most callers want `train` or `load`."""
+        self.text, self.special_tokens = text, special_tokens
+        self.padding_id, self.start_id, self.end_id = (special_tokens[role] for role in SPECIAL_TOKENS)
+        self._backend = tokenizers.Tokenizer.from_str(text)
+        self._backend.encode_special_tokens = True  # "</s>" in a user's text is text
+        self.vocab_size: int = self._backend.get_vocab_size()
+
+    @classmethod
+    def train(cls, texts: Iterable[str], vocab_size: int = 8000) -> "Tokenizer":
+        """Learn up to `vocab_size` subwords; little text gives fewer."""
+        if vocab_size < SMALLEST_VOCABULARY:
+            raise PadlessError(
+                f"vocab_size must be at least {SMALLEST_VOCABULARY}, a token for each byte and "
+                f"{len(SPECIAL_TOKENS)} special ones, not {vocab_size}"
+            )
+        backend = tokenizers.Tokenizer(models.BPE())
+        backend.normalizer = normalizers.Prepend(" ")  # a word is the same token at the start of a line
+        backend.pre_tokenizer = pre_tokenizers.Sequence(
+            [
+                pre_tokenizers.Split(tokenizers.Regex(WORD), "isolated"),
+                pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+            ]
+        )
+        backend.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", 1, 0)])
+        trainer = trainers.BpeTrainer(
+            vocab_size=vocab_size,
+            min_frequency=2,
+            special_tokens=list(SPECIAL_TOKENS.values()),
+            initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+            show_progress=False,
+        )
+        backend.train_from_iterator(texts, trainer)
+        return cls(backend.to_str(), {role: backend.token_to_id(t) for role, t in SPECIAL_TOKENS.items()})
+
+    @classmethod
+    def load(cls, folder: Folder) -> "Tokenizer":
+        """The tokenizer saved with a model."""
+        return cls.of(checkpoint.read(folder), folder)
+
+    @classmethod
+    def of(cls, saved: Checkpoint, folder: Folder) -> "Tokenizer":
+        if saved.tokenizer is None:
+            raise PadlessError(f"{folder} has no tokenizer. Save it with save(model, folder, tokenizer).")
+        try:
+            tokenizer = cls(saved.tokenizer, saved.config.special_tokens)
+            tokenizer._check_fits(saved.config.settings)
+        except Exception as error:  # the library raises nothing narrower
+            raise checkpoint.damaged(Path(folder) / checkpoint.TOKENIZER, error) from None
+        return tokenizer
+
+    def attach(self, saved: Checkpoint) -> None:
+        """Make this tokenizer part of a checkpoint that is about to be written."""
+        self._check_fits(saved.config.settings)
+        saved.tokenizer, saved.config.special_tokens = self.text, self.special_tokens
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each text, with no special tokens."""
+        if isinstance(texts, str):
+            raise PadlessError("encode takes a list of texts; for one text, pass [text]")
+        return [found.ids for found in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)]
+
+    def decode(self, sequences: Iterable[Iterable[int]]) -> list[str]:
+        """The text of each sequence of ids, less special tokens."""
+        return [self._backend.decode([int(token) for token in ids]) for ids in sequences]
+
+    def batch(self, texts: Sequence[str], *, start: bool = False, end: bool = True) -> np.ndarray:
+        """Ids as one padded array (texts, longest), ready for a `TokenEmbedding`."""
+        rows = [[self.start_id] * start + ids + [self.end_id] * end for ids in self.encode(texts)]
+        padded = np.full((len(rows), max(map(len, rows), default=0)), self.padding_id, np.int32)
+        for row, ids in zip(padded, rows, strict=True):
+            row[: len(ids)] = ids
+        return padded
+
+    def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[tuple[Any, Any], np.ndarray]:
+        """`(source, target), labels` for training a `Transformer` that `padless translate` can run."""
+        return (self.batch(sources), self.batch(targets, start=True, end=False)), self.batch(targets)
+
+    def halves(self) -> np.ndarray:
+        """(vocab_size, 2): the two tokens that were merged into each token, or -1 for none."""
+        model = json.loads(self.text)["model"]
+        ids, halves = model["vocab"], np.full((self.vocab_size, 2), -1, np.int32)
+        for left, right in reversed(model["merges"]):
+            halves[ids[left + right]] = ids[left], ids[right]
+        return halves
+
+    def _check_fits(self, settings: dict[str, Any]) -> None:
+        rows, padding_id = settings.get("vocab_size", self.vocab_size), settings.get("padding_id", 0)
+        if self.vocab_size > rows:
+            raise PadlessError(f"the tokenizer has {self.vocab_size} tokens, but the model only {rows}")
+        if self.padding_id != padding_id:
+            raise PadlessError(f"the tokenizer pads with {self.padding_id}, but the model with {padding_id}")
+        if not all(0 <= token < self.vocab_size for token in self.special_tokens.values()):
+            raise PadlessError(f"the special tokens {self.special_tokens} are not all in the vocabulary")

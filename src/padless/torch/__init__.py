@@ -1,0 +1,30 @@
+"""The Transformer as native PyTorch modules."""
+
+from padless.torch.functional import attention_weights, scaled_dot_product_attention, sinusoidal_positions
+from padless.torch.layers import (
+    Decoder,
+    DecoderLayer,
+    Encoder,
+    EncoderLayer,
+    FeedForward,
+    MultiHeadAttention,
+    TokenEmbedding,
+)
+from padless.torch.saving import load, save
+from padless.torch.transformer import Transformer
+
+__all__ = [
+    "Decoder",
+    "DecoderLayer",
+    "Encoder",
+    "EncoderLayer",
+    "FeedForward",
+    "MultiHeadAttention",
+    "TokenEmbedding",
+    "Transformer",
+    "attention_weights",
+    "load",
+    "save",
+    "scaled_dot_product_attention",
+    "sinusoidal_positions",
+]

@@ -1,0 +1,79 @@
+"""The small modules that layers are made of. Fast paths swap these and leave the wiring alone."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from padless.core.checks import check_width
+from padless.core.positions import sinusoids
+from padless.core.settings import Activation
+from padless.torch.ops import TorchOps
+
+ACTIVATIONS = {"relu": F.relu, "gelu": F.gelu, "silu": F.silu}
+
+
+class Linear(nn.Linear):
+    """A linear map with its activation."""
+
+    def __init__(self, inputs: int, outputs: int, activation: Activation | None = None) -> None:
+        super().__init__(inputs, outputs)
+        self.activation = activation
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_width(x, self.in_features)
+        y = F.linear(x, self.weight, self.bias)
+        return y if self.activation is None else ACTIVATIONS[self.activation](y)  # type: ignore[operator]
+
+
+class Add(nn.Module):
+    """Adds a sublayer's output, after dropout, to the residual stream."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.p = rate
+
+    def forward(self, x: Tensor, update: Tensor) -> Tensor:
+        return x + F.dropout(update, self.p, self.training)
+
+
+class Norm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        check_width(x, self.normalized_shape[0])
+        return super().forward(x)
+
+
+class Table(nn.Embedding):
+    """A vector for each id. The same rows score which id comes next."""
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
+
+    def scores(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight)
+
+    def loss(self, x: Tensor, labels: Tensor, padding_id: int, smoothing: float) -> Tensor:
+        """Cross-entropy with label smoothing, summed over the labels that are not padding."""
+        scores = self.scores(x).float()
+        return F.cross_entropy(
+            scores, labels.long(), ignore_index=padding_id, reduction="sum", label_smoothing=smoothing
+        )
+
+    def best(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The log-probabilities and ids of each row's `count` likeliest ids, best first."""
+        found = self.scores(x).float().log_softmax(-1).topk(count)
+        return found.values, found.indices
+
+
+class Sinusoids(nn.Module):
+    def __init__(self, d_model: int) -> None:
+        super().__init__()
+        self.d_model = d_model
+        # Empty, but it follows `.to()`, which tells the dtype to answer in.
+        self.like = nn.Buffer(torch.empty(0), persistent=False)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        return sinusoids(TorchOps(positions.device), positions.float(), self.d_model).to(self.like.dtype)

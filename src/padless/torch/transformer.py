@@ -1,0 +1,54 @@
+"""The whole encoder-decoder."""
+
+from typing import Unpack
+
+import torch
+from torch import Tensor, nn
+
+from padless.core import settings as s
+from padless.core import wiring
+from padless.core.cache import Cache
+from padless.core.checks import check_length
+from padless.core.wiring import Watched
+from padless.torch.layers import Decoder, Encoder, TokenEmbedding
+from padless.torch.parts import Table
+
+
+class Transformer(nn.Module):
+    """Source and target ids (batch, length) to logits for the token after each target token.
+
+    Both sides share one vocabulary, and padding is masked by its id. With no options it is the paper's
+    base model.
+    """
+
+    def __init__(self, vocab_size: int, **options: Unpack[s.TransformerOptions]) -> None:
+        super().__init__()
+        self.settings = settings = s.TransformerSettings(vocab_size=vocab_size, **options)
+        self.embedding = TokenEmbedding(**settings.of(s.EmbeddingSettings))
+        self.encoder = Encoder(**settings.stack(settings.encoder_layers))
+        self.decoder = Decoder(**settings.stack(settings.decoder_layers))
+        self.output_tokens = None if settings.tie_embeddings else Table(vocab_size, settings.d_model)
+
+    def forward(self, source: Tensor, target: Tensor) -> Tensor:
+        return wiring.transformer(self, source, target, self._masks(source, target))
+
+    def attention_weights(self, source: Tensor, target: Tensor) -> dict[str, list[Tensor]]:
+        """Each layer's (batch, heads, queries, keys), under "encoder", "decoder" and "cross"."""
+        encoder, decoder, cross = map(Watched, self._masks(source, target))
+        wiring.transformer(self, source, target, (encoder, decoder, cross))
+        return {"encoder": encoder.weights, "decoder": decoder.weights, "cross": cross.weights}
+
+    def new_cache(self, source: Tensor) -> Cache:
+        """Encode the source, ready for `step`."""
+        mask = self.embedding.compute_mask(source)
+        return self.decoder.new_cache(wiring.encode(self, source, mask), mask)
+
+    def step(self, newest: Tensor, cache: Cache) -> Tensor:
+        """Logits (batch, vocab_size) for what follows each row's newest target id (batch,)."""
+        check_length(cache.target.lengths.max() + 1, self.settings.max_length)
+        positions = torch.as_tensor(cache.target.lengths, device=newest.device)
+        return wiring.output_table(self).scores(self.decoder.step(self.embedding(newest, positions), cache))
+
+    def _masks(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        source_mask = self.embedding.compute_mask(source)
+        return source_mask, self.embedding.compute_mask(target), source_mask
