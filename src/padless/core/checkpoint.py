@@ -68,7 +68,7 @@ class Checkpoint:
                 )
 
 
-def damaged(path: Path, cause: object) -> PadlessError:
+def damaged(path: Folder, cause: object) -> PadlessError:
     return PadlessError(f"{path} is damaged: {cause}. Restore the folder from a copy, or train again.")
 
 

@@ -62,9 +62,9 @@ class Table(nn.Embedding):
             scores, labels.long(), ignore_index=padding_id, reduction="sum", label_smoothing=smoothing
         )
 
-    def best(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The log-probabilities and ids of each row's `count` likeliest ids, best first."""
-        found = self.scores(x).float().log_softmax(-1).topk(count)
+    def best(self, x: Tensor, count: int, banned: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probabilities and ids of each row's `count` likeliest ids but the banned, best first."""
+        found = self.scores(x).float().log_softmax(-1).index_fill(-1, banned, -torch.inf).topk(count)
         return found.values, found.indices
 
 

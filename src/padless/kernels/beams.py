@@ -1,0 +1,87 @@
+"""One step of beam search for many sentences, each with as many beams as are still worth a row."""
+
+import numpy as np
+
+from padless.kernels.compiler import kernel
+
+# A beam is a row of `marks`, a row of `scores` and a row of `tokens`. A sentence's beams are adjacent.
+SENTENCE, LENGTH, SHORTEST, LONGEST = range(4)  # the columns of marks
+SCORE, BEST_FINISHED = range(2)  # the columns of scores
+
+
+@kernel
+def advance(
+    marks: np.ndarray,
+    scores: np.ndarray,
+    tokens: np.ndarray,
+    next_scores: np.ndarray,
+    next_ids: np.ndarray,
+    end_id: int,
+    beam: int,
+    length_penalty: float,
+    margin: float,
+    lookahead: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Extend the beams by each row's likeliest next ids, which come best first.
+
+    Gives the new beams' parents, newest ids, marks, scores and tokens; and a row (parent, score, is cut)
+    for each hypothesis that ended, which holds its parent's tokens.
+    """
+    room, kept, ended = len(marks) * min(beam, next_ids.shape[1]), 0, 0
+    parents, newest = np.empty(room, np.int64), np.empty(room, np.int64)
+    new_scores, endings = np.empty((room, 2)), np.empty((len(marks), 3))
+    offered = np.zeros(len(marks), np.int64)  # how many of each row's next ids have been considered
+    first = 0
+    while first < len(marks):
+        last = first + 1
+        while last < len(marks) and marks[last, SENTENCE] == marks[first, SENTENCE]:
+            last += 1
+        length, longest = marks[first, LENGTH] + 1, marks[first, LONGEST]
+        horizon = min(length + lookahead, longest + 1) ** length_penalty
+        best_finished, leader, taken, start = scores[first, BEST_FINISHED], -np.inf, 0, kept
+        while taken < beam:
+            row, score = -1, -np.inf
+            for other in range(first, last):
+                if offered[other] < next_ids.shape[1]:
+                    total = scores[other, SCORE] + next_scores[other, offered[other]]
+                    if total > score:
+                        row, score = other, total
+            if row < 0 or score < leader - margin:
+                break
+            token = next_ids[row, offered[row]]
+            offered[row] += 1
+            if token == end_id and length <= marks[first, SHORTEST]:
+                continue
+            leader, taken = max(leader, score), taken + 1
+            if token == end_id:
+                best_finished = max(best_finished, score / length**length_penalty)
+                endings[ended, 0], endings[ended, 1], endings[ended, 2] = (
+                    row,
+                    score / length**length_penalty,
+                    0,
+                )
+                ended += 1
+            elif length <= longest:
+                parents[kept], newest[kept], new_scores[kept, SCORE] = row, token, score
+                kept += 1
+        # Scores only fall, so a beam can at best keep its score until the horizon.
+        while kept > start and new_scores[kept - 1, SCORE] / horizon <= best_finished:
+            kept -= 1
+        for n in range(start, kept):
+            new_scores[n, BEST_FINISHED] = best_finished
+        if kept == start and best_finished == -np.inf:
+            endings[ended, 0], endings[ended, 1], endings[ended, 2] = first, -np.inf, 1
+            ended += 1
+        first = last
+
+    new_marks, width = np.empty((kept, 4), np.int64), 0
+    for n in range(kept):
+        for column in range(4):
+            new_marks[n, column] = marks[parents[n], column] + (column == LENGTH)
+        width = max(width, new_marks[n, LENGTH])
+    new_tokens = np.zeros((kept, width), np.int32)
+    for n in range(kept):
+        for place in range(new_marks[n, LENGTH] - 1):
+            new_tokens[n, place] = tokens[parents[n], place]
+        new_tokens[n, new_marks[n, LENGTH] - 1] = newest[n]
+    return parents[:kept], newest[:kept], new_marks, new_scores[:kept], new_tokens, endings[:ended]

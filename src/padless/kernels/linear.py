@@ -1,0 +1,182 @@
+"""Linear layers for running a model, in int8, bfloat16 or float32.
+
+One call quantises the inputs, multiplies, and applies scales, bias and activation while the sums are still
+in the nearest cache. Int8 weights have a scale for each output and inputs one for each row, and every row
+takes the same steps, so its result never depends on its neighbours.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from padless.kernels.compiler import helper, kernel
+from padless.kernels.maths import Lanes, activate, exp, round_up, scratch
+from padless.kernels.tiles import INT8_SHIFT, MANY_REGISTERS, prefetch, tile_product
+from padless.kernels.vectors import (
+    LANES,
+    absolute,
+    any_greater,
+    largest,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+    total,
+)
+
+DTYPES = {"int8": np.int8, "bfloat16": np.uint16, "float32": np.float32}
+TILE_ROWS, PANEL = (6, 4 * LANES) if MANY_REGISTERS else (4, LANES)
+BLOCK_BYTES = 2**18  # of inputs at a time, so that they stay in the second-level cache
+add_product = tile_product(TILE_ROWS, PANEL // LANES)
+add_short_product = tile_product(2, PANEL // LANES)
+
+
+class Weights(NamedTuple):
+    panels: np.ndarray  # for each PANEL outputs, a row of words for each step along the inputs
+    start: np.ndarray  # what each output's sum starts from: it undoes INT8_SHIFT
+    scale: np.ndarray
+    bias: np.ndarray
+
+
+def pack(weight: np.ndarray, bias: np.ndarray, precision: str) -> Weights:
+    """Lay out an (outputs, inputs) matrix in the order that the product reads it."""
+    outputs, inputs = weight.shape
+    dtype = np.dtype(DTYPES[precision])
+    stored, scale = quantise(np.ascontiguousarray(weight), np.empty(0, dtype), 0, outputs + -outputs % PANEL)
+    start = (
+        -INT8_SHIFT * stored.sum(1, np.int32) if precision == "int8" else np.zeros(len(stored), np.float32)
+    )
+    in_words = stored.view(np.int32).reshape(-1, PANEL, stored.shape[1] * dtype.itemsize // 4)
+    panels = scratch(len(in_words) * in_words.shape[2], PANEL, np.dtype(np.int32))
+    panels.reshape(len(in_words), -1, PANEL)[:] = in_words.swapaxes(1, 2)
+    # Filler outputs can then never be among the best.
+    bias = np.concatenate([bias, np.full(len(stored) - outputs, -np.inf)]).astype(np.float32)
+    return Weights(panels.view(dtype), start, scale, bias)
+
+
+@kernel
+def quantise(x: np.ndarray, like: np.ndarray, shift: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """`rows` rows, the first of them x's, in whole words of `like`'s type; and each row's scale."""
+    width = x.shape[1]
+    stored = np.zeros((rows, round_up(width, 4)), like.dtype)
+    scale = np.ones(rows, np.float32)
+    for row in range(len(x)):
+        factor, offset = np.float32(1), 0
+        if like.itemsize == 1:
+            peak = splat(1e-30)
+            for c in range(0, width, LANES):
+                peak = maximum(peak, absolute(load(x, row, c, width - c)))
+            scale[row] = largest(peak) / np.float32(127)
+            factor, offset = np.float32(127) / largest(peak), shift
+        for c in range(0, width, LANES):
+            store(stored, row, c, width - c, multiply_add(load(x, row, c, width - c), factor, offset))
+    return stored, scale
+
+
+@helper
+def _tile(sums: np.ndarray, inputs: np.ndarray, row: int, rows: int, first: int, w: Weights) -> None:
+    """The sums of `rows` rows from `row` on, for the panel of outputs that starts at `first`."""
+    steps = inputs.shape[1] * inputs.itemsize // 4
+    top = first // PANEL * steps
+    # Large models' weights come from main memory, so the first tiles fetch the next panel between them.
+    for ahead in range(row, min(row + TILE_ROWS, steps)):
+        for c in range(0, w.panels.shape[1], 64 // inputs.itemsize):
+            prefetch(w.panels, top + steps + ahead, c)
+    if rows > 2:
+        add_product(sums, w.start, inputs, w.panels, (0, row, top, 0, first), steps)
+    else:
+        add_short_product(sums, w.start, inputs, w.panels, (0, row, top, 0, first), steps)
+
+
+@helper
+def _outputs(sums: np.ndarray, r: int, c: int, first: int, row_scale: float, w: Weights) -> Lanes:
+    scale = load(w.scale, 0, first + c, LANES) * row_scale
+    return multiply_add(load(sums, r, c, LANES), scale, load(w.bias, 0, first + c, LANES))
+
+
+@kernel
+def linear(
+    x: np.ndarray,
+    panels: np.ndarray,
+    start: np.ndarray,
+    scale: np.ndarray,
+    bias: np.ndarray,
+    activation: int,
+    out: np.ndarray,
+) -> None:
+    """`out = activation(x @ weight.T + bias)`. The weights come unpacked, which Numba takes in faster."""
+    w, width = Weights(panels, start, scale, bias), out.shape[1]
+    sums = scratch(TILE_ROWS, PANEL, start.dtype)
+    block = round_up(BLOCK_BYTES // (x.shape[1] * panels.itemsize) + 1, TILE_ROWS)
+    for top in range(0, len(x), block):
+        count = min(block, len(x) - top)
+        inputs, row_scale = quantise(x[top : top + count], panels[0], INT8_SHIFT, round_up(count, TILE_ROWS))
+        for first in range(0, width, PANEL):
+            for row in range(0, count, TILE_ROWS):
+                rows = min(TILE_ROWS, count - row)
+                _tile(sums, inputs, row, rows, first, w)
+                for c in range(0, min(PANEL, width - first), LANES):
+                    scales, biases = load(scale, 0, first + c, LANES), load(bias, 0, first + c, LANES)
+                    for r in range(rows):
+                        y = multiply_add(load(sums, r, c, LANES), scales * row_scale[row + r], biases)
+                        store(out, top + row + r, first + c, width - first - c, activate(y, activation))
+
+
+@helper
+def _insert(scores: np.ndarray, ids: np.ndarray, row: int, score: float, token: int) -> None:
+    place = scores.shape[1] - 1
+    while place > 0 and scores[row, place - 1] < score:
+        scores[row, place], ids[row, place] = scores[row, place - 1], ids[row, place - 1]
+        place -= 1
+    scores[row, place], ids[row, place] = score, token
+
+
+@kernel
+def best(
+    x: np.ndarray,
+    panels: np.ndarray,
+    start: np.ndarray,
+    scale: np.ndarray,
+    bias: np.ndarray,
+    banned: np.ndarray,
+    scores: np.ndarray,
+    ids: np.ndarray,
+) -> None:
+    """Fill `scores` and `ids` with each row's top of `log_softmax(x @ weight.T)`, which is never stored."""
+    w, last = Weights(panels, start, scale, bias), scores.shape[1] - 1
+    sums, found = scratch(TILE_ROWS, PANEL, start.dtype), np.empty(LANES, np.float32)
+    inputs, row_scale = quantise(x, panels[0], INT8_SHIFT, round_up(len(x), TILE_ROWS))
+    peaks, masses = np.full(len(x), -np.inf, np.float32), scratch(len(x), LANES, scale.dtype)
+    scores.fill(-np.inf)
+    ids.fill(0)
+    for first in range(0, len(bias), PANEL):
+        for top in range(0, len(x), TILE_ROWS):
+            rows = min(TILE_ROWS, len(x) - top)
+            _tile(sums, inputs, top, rows, first, w)
+            for row in range(top, top + rows):
+                mass, peak, floor = load(masses, row, 0, LANES), peaks[row], scores[row, last]
+                for c in range(0, PANEL, LANES):
+                    logits = _outputs(sums, row - top, c, first, row_scale[row], w)
+                    if any_greater(logits, floor):  # rare, once the first few panels are past
+                        store(found, 0, 0, LANES, logits)
+                        for lane in range(LANES):
+                            if found[lane] > floor and not _among(banned, first + c + lane):
+                                _insert(scores, ids, row, found[lane], first + c + lane)
+                                floor = scores[row, last]
+                        peaks[row] = max(peak, largest(logits))
+                        mass, peak = mass * exp(splat(peak - peaks[row])), peaks[row]
+                    mass = mass + exp(logits - peak)
+                store(masses, row, 0, LANES, mass)
+    for row in range(len(x)):
+        normaliser = peaks[row] + np.log(total(load(masses, row, 0, LANES)))
+        for place in range(last + 1):
+            scores[row, place] -= normaliser
+
+
+@helper
+def _among(tokens: np.ndarray, token: int) -> bool:
+    found = False
+    for n in range(len(tokens)):
+        found |= tokens[n] == token
+    return found

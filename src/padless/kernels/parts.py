@@ -1,0 +1,136 @@
+"""Stand-ins for a trained model's parts. They take and give float32 NumPy arrays of packed tokens."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from padless.core.cache import Cells
+from padless.core.heads import rotate_heads
+from padless.core.packing import Packing, positions_of
+from padless.core.positions import sinusoids
+from padless.core.settings import AttentionSettings
+from padless.kernels import attention, cached_attention, gradients, linear, norm
+from padless.kernels.maths import ACTIVATIONS, NONE
+
+NUMPY: Any = np  # as core.ops.Ops
+
+
+@dataclass(slots=True)
+class Sum:
+    """`x + dropout(update)`, left for the next norm to work out in the same pass as its own work."""
+
+    x: Any
+    update: Any
+    rate: float = 0.0
+    value: Any = None  # set by that norm
+
+
+def add(x: Any, update: Any, rate: float = 0.0) -> Sum:
+    return Sum(x.value if isinstance(x, Sum) else x, update, rate)
+
+
+class Linear:
+    def __init__(self, weight: np.ndarray, bias: np.ndarray, activation: Any, precision: str) -> None:
+        self.weights, self.width = linear.pack(weight, bias, precision), len(weight)
+        self.activation = ACTIVATIONS[activation]
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        out = np.empty((len(x), self.width), np.float32)
+        linear.linear(x, *self.weights, self.activation, out)
+        return out
+
+
+@dataclass(slots=True)
+class Norm:
+    weight: np.ndarray
+    bias: np.ndarray
+    epsilon: float
+
+    def __call__(self, x: np.ndarray | Sum) -> np.ndarray:
+        if isinstance(x, Sum):
+            x.value = summed = x.update  # nothing else holds the branch's output
+            start, update = x.x, x.update
+        else:
+            start, update, summed = x, x[:0], x
+        out = np.empty_like(summed)
+        norm.add_norm(start, update, 0.0, 0, self.weight, self.bias, self.epsilon, summed, out)
+        return out
+
+
+class Table:
+    def __init__(self, weight: np.ndarray, precision: str, scores: bool) -> None:
+        self.weight = weight
+        if scores:
+            self.weights = linear.pack(weight, np.zeros(len(weight)), precision)
+
+    def __call__(self, ids: np.ndarray) -> np.ndarray:
+        return self.weight.take(ids, 0)
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        out = np.empty((len(x), len(self.weight)), np.float32)
+        linear.linear(x, *self.weights, NONE, out)
+        return out
+
+    def loss(self, x: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float) -> float:
+        blocks = (slice(top, top + 256) for top in range(0, len(x), 256))
+        return sum(
+            gradients.cross_entropy(self.scores(x[b]), labels[b], padding_id, smoothing) for b in blocks
+        )
+
+    def best(self, x: np.ndarray, count: int, banned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scores, ids = np.empty((len(x), count), np.float32), np.empty((len(x), count), np.int64)
+        linear.best(x, *self.weights, banned, scores, ids)
+        return scores, ids
+
+
+@lru_cache(8)
+def _position_table(bits: int, d_model: int) -> np.ndarray:
+    return sinusoids(NUMPY, np.arange(2**bits, dtype=np.float32), d_model)
+
+
+def look_up_sinusoids(positions: np.ndarray, d_model: int) -> np.ndarray:
+    return _position_table(max(7, int(positions.max()).bit_length()), d_model).take(positions, 0)
+
+
+class Attend:
+    def __init__(self, settings: AttentionSettings, precision: str) -> None:
+        self.num_heads, self.rotary = settings.num_heads, settings.rotary
+        # Reading the cache is bound by memory, and bfloat16 is finer than what int8 keeps.
+        self.kept_as = np.float32 if precision == "float32" else np.uint16
+
+    def __call__(
+        self, query: np.ndarray, key: Any, value: Any, *, mask: Packing | Cells, causal: bool
+    ) -> Any:
+        if isinstance(mask, Cells):
+            return self._cached(query, key, value, mask)
+        if self.rotary:
+            query = self._rotated(query, positions_of(mask.query_offsets, len(query)))
+            key = self._rotated(key, positions_of(mask.key_offsets, len(key)))
+        out = np.empty_like(query)
+        out[mask.query_offsets[-1] :] = 0
+        attention.attend(query, key, value, mask.query_offsets, mask.key_offsets, self.num_heads, causal, out)
+        return out
+
+    def remember(self, cells: Cells, key: np.ndarray, value: np.ndarray) -> None:
+        kept = cells.stores.get(self, ())
+        if len(kept) < cells.capacity:
+            cells.stores[self] = np.empty((cells.capacity, 2 * key.shape[1]), self.kept_as)
+            if len(kept):
+                cells.stores[self][: len(kept)] = kept
+        cached_attention.remember(key, value, cells.fresh, cells.stores[self])
+
+    def _cached(self, query: np.ndarray, key: Any, value: Any, cells: Cells) -> np.ndarray:
+        if key is not None:
+            if self.rotary:
+                query, key = self._rotated(query, cells.lengths - 1), self._rotated(key, cells.lengths - 1)
+            self.remember(cells, key, value)
+        out = np.empty_like(query)
+        cached_attention.attend_cached(
+            query, cells.stores[self], cells.table, cells.lengths, self.num_heads, out
+        )
+        return out
+
+    def _rotated(self, x: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(rotate_heads(NUMPY, x, positions.astype(np.float32), self.num_heads))

@@ -1,0 +1,37 @@
+"""What this processor can do, as the kernel compiler sees it. `NUMBA_CPU_FEATURES` caps it."""
+
+import os
+from functools import cache
+
+import psutil
+from llvmlite import binding
+from numba import config
+
+
+@cache
+def has(feature: str) -> bool:
+    """By LLVM's name for the feature."""
+    if config.CPU_FEATURES is not None:
+        return f"+{feature}" in config.CPU_FEATURES.split(",")
+    return bool(binding.get_host_cpu_features().get(feature))
+
+
+def int8_instructions() -> str:
+    """The best instructions for int8 products. All of them give the same integers."""
+    names = {
+        "avx512vnni": "AVX-512 VNNI",
+        "avxvnni": "AVX-VNNI",
+        "avx2": "AVX2",
+        "dotprod": "NEON dot product",
+    }
+    return next((name for feature, name in names.items() if has(feature)), "portable")
+
+
+def native_bfloat16() -> bool:
+    return has("avx512bf16")
+
+
+def cores() -> int:
+    """Physical cores that this process may use: a core's second thread has no vector unit of its own."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)

@@ -1,0 +1,198 @@
+"""Stand-ins for training on a CPU: PyTorch's matrix products, with one kernel for the work between two."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd import Function
+
+from padless.core.packing import Packing
+from padless.kernels import attention, gradients, norm
+from padless.kernels.parts import Sum, add, look_up_sinusoids
+from padless.torch import parts
+from padless.torch.attend import Attend
+from padless.torch.swap import swap_parts
+
+LOGITS_AT_ONCE = 2**21  # they are written and read three times, so they should stay in the cache
+
+
+def fuse(model: nn.Module, dtype: torch.dtype) -> Any:
+    """A twin for packed tokens, with products in `dtype`. It shares the model's weights and its mode."""
+    # What a norm gives is the residual stream, which stays float32, unless norms come first.
+    normed = dtype if model.settings.norm_first else torch.float32  # type: ignore[union-attr]
+
+    def stand_in(part: nn.Module) -> Any:
+        match part:
+            case parts.Linear():
+                return partial(_linear, part, dtype)
+            case parts.Add():
+                return lambda x, update: add(x, update, part.p * part.training)
+            case parts.Norm():
+                return partial(_norm, part, normed)
+            case Attend() if not part.settings.dropout:
+                return partial(_attend, part)
+            case parts.Table():
+                return _Table(part, dtype)
+            case parts.Sinusoids():
+                return lambda positions: torch.from_numpy(look_up_sinusoids(positions.numpy(), part.d_model))
+            case nn.Dropout():
+                return lambda x: _Dropout.apply(x, part.p) if part.training and part.p else x
+        return None
+
+    return swap_parts(model, stand_in)
+
+
+def array(x: Tensor) -> np.ndarray:
+    """The same memory, as the kernels take it."""
+    x = x.detach().contiguous()
+    return (x.view(torch.uint16) if x.dtype == torch.bfloat16 else x).numpy()
+
+
+def _seed() -> int:
+    return int(torch.randint(2**62, ()))
+
+
+def _linear(part: parts.Linear, dtype: torch.dtype, x: Tensor) -> Tensor:
+    y = _Linear.apply(x.to(dtype), part.weight, part.bias, part.activation == "relu")
+    return y if part.activation in (None, "relu") else parts.ACTIVATIONS[part.activation](y)
+
+
+class _Linear(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
+        weight = weight.to(x.dtype)
+        y = torch.addmm(bias.to(x.dtype), x, weight.T)
+        ctx.save_for_backward(x, weight, y.relu_() if relu else x.new_empty(0, 0))
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        x, weight, relu_output = ctx.saved_tensors
+        before, grad_bias = torch.empty_like(relu_output), torch.zeros(len(weight))
+        gradients.bias_backward(array(grad), array(relu_output), array(before), grad_bias.numpy())
+        grad = before if len(before) else grad
+        return grad @ weight, grad.T @ x, grad_bias, None
+
+
+def _norm(part: parts.Norm, dtype: torch.dtype, x: Tensor | Sum) -> Tensor:
+    if not isinstance(x, Sum):
+        x = Sum(x, torch.empty(0, 0, dtype=dtype))
+    x.value, out = _AddNorm.apply(x.x, x.update, part.weight, part.bias, float(x.rate), part.eps, dtype)
+    return out
+
+
+class _AddNorm(Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        update: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        rate: float,
+        epsilon: float,
+        dtype: Any,
+    ) -> tuple[Tensor, Tensor]:
+        summed, out = torch.empty(x.shape) if len(update) else x.detach(), torch.empty(x.shape, dtype=dtype)
+        ctx.dropout, ctx.epsilon, ctx.update = (
+            (rate, _seed() if rate else 0),
+            epsilon,
+            (update.shape, update.dtype),
+        )
+        affine = array(weight), array(bias), epsilon
+        norm.add_norm(array(x), array(update), *ctx.dropout, *affine, array(summed), array(out))
+        ctx.save_for_backward(summed, weight)
+        ctx.set_materialize_grads(False)
+        return summed, out
+
+    @staticmethod
+    def backward(ctx: Any, grad_summed: Tensor | None, grad_out: Tensor) -> Any:
+        summed, weight = ctx.saved_tensors
+        grad_x, grad_update = torch.empty(summed.shape), torch.empty(ctx.update[0], dtype=ctx.update[1])
+        grad_affine = torch.zeros(2, len(weight))
+        grads = summed[:0] if grad_summed is None else grad_summed, grad_out, grad_x, grad_update, grad_affine
+        norm.add_norm_backward(array(summed), *ctx.dropout, array(weight), ctx.epsilon, *map(array, grads))
+        return grad_x, grad_update, *grad_affine, None, None, None
+
+
+class _Dropout(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
+        ctx.dropout = rate, _seed()
+        return _Dropout.backward(ctx, x)[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        out = grad.new_empty(grad.shape)
+        norm.dropout(array(grad), *ctx.dropout, array(out))
+        return out, None
+
+
+def _attend(
+    part: Attend, query: Tensor, key: Tensor, value: Tensor, *, mask: Packing, causal: bool
+) -> Tensor:
+    query, key = part.rotated_packed(query, mask.query_offsets), part.rotated_packed(key, mask.key_offsets)
+    return _Attend.apply(
+        query, key, value, (mask.query_offsets, mask.key_offsets, part.settings.num_heads, causal)
+    )
+
+
+def _blank(like: Tensor, offsets: np.ndarray) -> Tensor:
+    """For a kernel to fill in, but for the filler after the last sequence, which is zero."""
+    blank = like.new_empty(like.shape)
+    array(blank)[offsets[-1] :] = 0
+    return blank
+
+
+class _Attend(Function):
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, layout: Any) -> Tensor:
+        out, ctx.layout = _blank(query, layout[0]), layout
+        attention.attend(array(query), array(key), array(value), *layout, array(out))
+        ctx.save_for_backward(query, key, value)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        query, key, value = inputs = ctx.saved_tensors
+        grads = _blank(query, ctx.layout[0]), _blank(key, ctx.layout[1]), _blank(value, ctx.layout[1])
+        attention.attend_backward(*map(array, inputs), *ctx.layout, array(grad), tuple(map(array, grads)))
+        return *grads, None
+
+
+class _Table:
+    def __init__(self, part: parts.Table, dtype: torch.dtype) -> None:
+        self.part, self.dtype = part, dtype
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        return self.part.weight.index_select(0, ids)
+
+    def loss(self, x: Tensor, labels: Tensor, padding_id: int, smoothing: float) -> Tensor:
+        judge = labels.numpy(), padding_id, smoothing
+        return _Loss.apply(x.to(self.dtype), self.part.weight, judge, torch.is_grad_enabled())
+
+
+class _Loss(Function):
+    """The output layer and the loss. It works out its gradients as it goes, so no logits are kept."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, judge: Any, learning: bool) -> Tensor:
+        labels, *options = judge
+        grad_x, grad_weight = x.new_empty(x.shape), torch.zeros(weight.shape)
+        weight, loss = weight.to(x.dtype), 0.0
+        rows = max(LOGITS_AT_ONCE // len(weight) // 64 * 64, 256)
+        for top in range(0, len(x), rows):
+            block = slice(top, top + rows)
+            logits = x[block] @ weight.T
+            loss += gradients.cross_entropy(array(logits), labels[block], *options)
+            if learning:
+                torch.mm(logits, weight, out=grad_x[block])
+                gradients.accumulate(array(logits.T @ x[block]), grad_weight.numpy())
+        ctx.save_for_backward(grad_x, grad_weight)
+        return torch.tensor(loss)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return *(saved * grad for saved in ctx.saved_tensors), None, None

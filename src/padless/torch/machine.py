@@ -1,0 +1,95 @@
+"""Where a model runs, in what precision, and on how many cores."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from padless.core.errors import PadlessError, PadlessWarning
+from padless.core.settings import check_choice, check_positive
+from padless.kernels import parts, processor
+
+Precision = Literal["auto", "float32", "bfloat16", "int8"]
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: str
+    precision: str
+    threads: int
+
+    @classmethod
+    def choose(
+        cls, device: str | None, precision: str, threads: int | None, *, int8_keeps_score: bool = False
+    ) -> "Machine":
+        check_choice("precision", precision, Precision)
+        check_positive(threads=threads)
+        device = _device(device or ("cuda" if torch.cuda.is_available() and precision != "int8" else "cpu"))
+        on_cpu = device == "cpu"
+        native_bfloat16 = processor.native_bfloat16() if on_cpu else _gpu_has_bfloat16(device)
+        if precision == "auto":
+            precision = "bfloat16" if native_bfloat16 else "float32"
+            if on_cpu and int8_keeps_score and int8_is_fast() and int8_is_right():
+                precision = "int8"
+        elif precision == "bfloat16" and not native_bfloat16:
+            warnings.warn(
+                "this device has no native bfloat16: it will be slower than float32", PadlessWarning, 2
+            )
+        elif precision == "int8" and not on_cpu:
+            raise PadlessError(f"int8 runs on the CPU only, not on {device}")
+        elif precision == "int8" and not int8_is_right():
+            warnings.warn(
+                "int8 fails its self-check on this processor, so float32 is used", PadlessWarning, 2
+            )
+            precision = "float32"
+        return cls(device, precision, threads or processor.cores())
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.precision == "bfloat16" else torch.float32
+
+
+def int8_is_fast() -> bool:
+    return processor.int8_instructions() != "portable"
+
+
+@cache
+def int8_is_right() -> bool:
+    """With inputs and weights at both ends of their range, where narrow sums would saturate."""
+    signs = np.where(np.arange(256) < np.array([[0], [64], [256]]), -1, 1).astype(np.float32)
+    found = parts.Linear(signs, np.zeros(3), None, "int8")(signs)
+    return np.allclose(found, [[256, 128, -256], [128, 256, -128], [-256, -128, 256]], rtol=1e-4)
+
+
+def describe() -> dict[str, Any]:
+    """The paths that this machine gets by default."""
+    training, running = (
+        Machine.choose(None, "auto", None),
+        Machine.choose(None, "auto", None, int8_keeps_score=True),
+    )
+    return {
+        "device": training.device,
+        "cores": training.threads,
+        "training_precision": training.precision,
+        "running_precision": running.precision,
+        "native_bfloat16": processor.native_bfloat16(),
+        "int8_instructions": processor.int8_instructions(),
+        "int8_self_check": "passed" if int8_is_right() else "failed",
+        "torch": str(torch.__version__),
+    }
+
+
+def _device(name: str) -> str:
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise PadlessError(f"cannot use the device {name!r}: {str(error).splitlines()[0][:200]}") from None
+    return "cpu" if device.type == "cpu" else str(device)
+
+
+def _gpu_has_bfloat16(device: str) -> bool:
+    return device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,0 +1,56 @@
+"""A model made ready to run on packed NumPy ids, by the fastest path that the machine has."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from padless.core import wiring
+from padless.kernels import parts as fast
+from padless.torch import parts
+from padless.torch.attend import Attend
+from padless.torch.machine import Machine
+from padless.torch.swap import swap_parts
+
+
+@dataclass(frozen=True)
+class Runner:
+    model: Any
+    put: Callable[[np.ndarray], Any] = np.asarray  # to what the model takes
+    get: Callable[[Any], np.ndarray] = np.asarray  # and back
+
+    @classmethod
+    def of(cls, model: nn.Module, machine: Machine) -> "Runner":
+        if machine.device == "cpu":
+            return cls(swap_parts(model, partial(_stand_in, machine.precision, wiring.output_table(model))))
+        return cls.plain(copy.deepcopy(model).to(machine.device, machine.dtype).eval().requires_grad_(False))
+
+    @classmethod
+    def plain(cls, model: Any, device: Any = None) -> "Runner":
+        device = device or next(model.parameters()).device
+        return cls(model, partial(torch.as_tensor, device=device), lambda tensor: tensor.numpy(force=True))
+
+
+def _stand_in(precision: str, output_table: nn.Module, part: nn.Module) -> Any:
+    weights = [weight.numpy(force=True) for weight in part.parameters(recurse=False)]
+    match part:
+        case parts.Linear():
+            return fast.Linear(weights[0], weights[1], part.activation, precision)
+        case parts.Add():
+            return fast.add
+        case parts.Norm():
+            return fast.Norm(weights[0], weights[1], part.eps)
+        case Attend():
+            return fast.Attend(part.settings, precision)
+        case parts.Table():
+            return fast.Table(weights[0], precision, scores=part is output_table)
+        case parts.Sinusoids():
+            return partial(fast.look_up_sinusoids, d_model=part.d_model)
+        case nn.Dropout():
+            return lambda x: x
+    return None
