@@ -1,0 +1,37 @@
+"""Arguments in, text out. Frameworks are imported inside the commands, so that `--help` answers at once."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from padless.cli import demo, run, train
+from padless.core.errors import PadlessError, PadlessWarning
+
+app = typer.Typer(
+    help="Train and run Transformers on your own files, fast, on the machine you have.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(train.app, name="train")
+for command in run.translate, run.evaluate, run.info, demo.demo:
+    app.command()(command)
+
+
+def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    warnings.simplefilter("always", PadlessWarning)
+    warnings.showwarning = _show_notice
+    try:
+        app(prog_name="padless")
+    except (PadlessError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory. Use a smaller model, batch or beam.")
+
+
+def _show_notice(message: Any, *_: Any, **__: Any) -> None:
+    print(f"note: {message}", file=sys.stderr)

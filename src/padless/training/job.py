@@ -1,0 +1,79 @@
+"""All that a worker needs to train, in a form that can be handed to another process without pickling."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+
+from padless.core import checkpoint
+from padless.core.checkpoint import Checkpoint
+from padless.torch.machine import Machine
+from padless.torch.running import Runner
+
+
+class Recipe(msgspec.Struct, kw_only=True, frozen=True):
+    batch_tokens: int  # for all workers together
+    learning_rate: float
+    weight_decay: float
+    label_smoothing: float
+    subword_dropout: float
+    seed: int
+
+
+class Examples(Protocol):
+    """A task's training or validation set. Its class is built from `(arrays, recipe)`."""
+
+    sizes: np.ndarray  # how many predictions each example asks for
+    costs: np.ndarray  # how much work each is, for sharing a batch fairly
+
+    def loss(self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None) -> tuple[Any, int]:
+        """The loss summed over these examples, and how many terms it has. `noise` drives augmentation."""
+
+
+class Plan(msgspec.Struct, kw_only=True, frozen=True):
+    examples: str  # the task's Examples class, as "module:name"
+    recipe: Recipe
+    machine: Machine
+    steps: int | None
+    deadline: float | None  # by time.time()
+
+
+@dataclass
+class Job:
+    plan: Plan
+    start: Checkpoint
+    train: dict[str, np.ndarray]
+    valid: dict[str, np.ndarray]
+
+    def write(self, folder: Path) -> None:
+        (folder / "plan.json").write_bytes(msgspec.json.encode(self.plan))
+        checkpoint.write(self.start, folder / "start")
+        safetensors.numpy.save_file(self.train, folder / "train")
+        safetensors.numpy.save_file(self.valid, folder / "valid")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Job":
+        plan = msgspec.json.decode((folder / "plan.json").read_bytes(), type=Plan)
+        train, valid = (safetensors.numpy.load_file(folder / name) for name in ("train", "valid"))
+        return cls(plan, checkpoint.read(folder / "start"), train, valid)
+
+
+class Status(msgspec.Struct, kw_only=True):
+    """How a run stands. The last one is its result."""
+
+    step: int = 0
+    epochs: float = 0.0
+    tokens: int = 0  # real predictions learned from
+    seconds: float = 0.0
+    done: float | None = None  # the share of the run that is past, where its end is known
+    loss: float | None = None
+    valid_loss: float | None = None  # the best so far
+    workers: int = 1
+    ended_by: str | None = None
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.tokens / max(self.seconds, 1e-9)

@@ -1,0 +1,76 @@
+"""What a user may set for a run. Whatever is left out follows from the data and the budget."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from padless.core.errors import PadlessError
+from padless.core.settings import Activation, Positions, check_positive, check_rate
+from padless.data.lines import read_lines
+
+LONGEST_RUN_MINUTES = 60 * 24 * 366
+SIZES = "d_model", "d_ff", "num_heads", "encoder_layers", "decoder_layers", "vocab_size"
+
+
+class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    minutes: Annotated[float, msgspec.Meta(gt=0, le=LONGEST_RUN_MINUTES)] | None = None
+    steps: int | None = None
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)] = 0
+
+    d_model: int | None = None
+    d_ff: int | None = None
+    num_heads: int | None = None
+    encoder_layers: int | None = None
+    decoder_layers: int | None = None
+    vocab_size: int | None = None
+    activation: Activation | None = None
+    gated: bool | None = None
+    positions: Positions | None = None
+    dropout: float | None = None
+
+    batch_tokens: int | None = None
+    learning_rate: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    weight_decay: float | None = None
+    label_smoothing: float | None = None
+    subword_dropout: float | None = None
+
+    @classmethod
+    def of(cls, given: dict[str, Any], config: Path | str | None = None) -> "Options":
+        """Those `given`, and for the rest those in the TOML file `config`."""
+        given = {name: value for name, value in given.items() if value is not None}
+        filed = {} if config is None else _read_toml(config)
+        if given.keys() & {"minutes", "steps"}:  # either budget replaces the file's
+            filed |= {"minutes": None, "steps": None}
+        options = cls._checked(filed | given, "")
+        check_positive(**options.pick("steps", "batch_tokens", *SIZES))
+        check_rate(**options.pick("dropout", "weight_decay", "label_smoothing", "subword_dropout"))
+        if options.minutes is not None and options.steps is not None:
+            raise PadlessError("give the budget in minutes or in steps, not both")
+        return options
+
+    def pick(self, *names: str) -> dict[str, Any]:
+        """Those of these options that were set."""
+        return {name: getattr(self, name) for name in names if getattr(self, name, None) is not None}
+
+    @classmethod
+    def _checked(cls, values: dict[str, Any], where: str) -> "Options":
+        if unknown := sorted(values.keys() - set(cls.__struct_fields__)):
+            raise PadlessError(f"{where}{unknown[0]!r} is not one of {', '.join(cls.__struct_fields__)}")
+        plain = {name: value.item() if hasattr(value, "item") else value for name, value in values.items()}
+        try:
+            return msgspec.convert(plain, cls)
+        except msgspec.ValidationError as error:
+            problem, _, name = str(error).replace("`", "").rpartition(" - at $.")
+            raise PadlessError(f"{where}{name} cannot be {values[name]!r}. {problem}.") from None
+
+
+def _read_toml(path: Path | str) -> dict[str, Any]:
+    try:
+        table = tomllib.loads("\n".join(read_lines(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise PadlessError(f"{path} is not valid TOML: {error}") from None
+    values = {name.lower().replace("-", "_"): value for name, value in table.items()}
+    Options._checked(values, f"{path}: ")
+    return values

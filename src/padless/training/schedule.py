@@ -1,0 +1,36 @@
+"""The learning rate over a run, and when the run ends."""
+
+from dataclasses import dataclass
+
+WARM_UP, DECAY = 0.08, 0.7  # shares of a budget
+LONGEST_WARM_UP = 200  # steps
+PATIENCE = 4  # checks without a gain, and a fifth of the run, make a stall
+SMALLEST_GAIN = 0.002  # in validation loss
+
+
+@dataclass
+class Schedule:
+    """Rises, holds, then falls to zero: by the end of the budget, or soon after validation stalls."""
+
+    may_end_early: bool
+    best_loss: float = float("inf")
+    best_step: int = 0
+    checks_since_best: int = 0
+    stalled_at: int | None = None
+
+    def note(self, step: int, valid_loss: float) -> None:
+        self.checks_since_best += 1
+        if valid_loss < self.best_loss - SMALLEST_GAIN:
+            self.best_loss, self.best_step, self.checks_since_best = valid_loss, step, 0
+        stalled = self.checks_since_best >= PATIENCE and self.best_step < 0.8 * step
+        if stalled and self.may_end_early and self.stalled_at is None:
+            self.stalled_at = step
+
+    def wound_down(self, step: int) -> float:
+        """From 0 to 1 over the steps that follow a stall."""
+        return 0.0 if self.stalled_at is None else (step - self.stalled_at) / (0.25 * self.stalled_at)
+
+    def rate(self, step: int, spent: float) -> float:
+        """As a share of the peak. `spent` is the share of the budget that is gone, or 0 with none."""
+        rising = max((step + 1) / LONGEST_WARM_UP, spent / WARM_UP)
+        return max(0.0, min(rising, 1.0, (1 - spent) / DECAY) * (1 - self.wound_down(step)))
