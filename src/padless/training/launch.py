@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import msgspec
 import safetensors.numpy
@@ -25,7 +26,12 @@ from padless.training.team import Team
 FEWEST_TOKENS_EACH = 512  # with less of a batch, a worker spends longer on the exchange than on its share
 SHORT_RUN_SECONDS, SHORT_RUN_STEPS = 6, 30  # over before new processes have paid for their start
 # Otherwise glibc hands each step's memory back to the system, and the next step faults it in again.
-KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**31), "MALLOC_MMAP_THRESHOLD_": str(2**31)}
+# Huge pages gain another 1 to 2%.
+ALLOCATOR = {
+    "MALLOC_TRIM_THRESHOLD_": str(2**31),
+    "MALLOC_MMAP_THRESHOLD_": str(2**31),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 
 def count_workers(plan: Plan) -> int:
@@ -81,9 +87,10 @@ def _in_workers(
             for worker in workers:
                 worker.kill()
 
-    with ThreadPoolExecutor(count) as watchers:
+    with ThreadPoolExecutor(count) as watchers, _memory_file() as table:
+        table.truncate(Team.table_bytes(count, sum(weight.size for weight in job.start.weights.values())))
         try:
-            workers.extend(_start(folder, rank, count, threads) for rank in range(count))
+            workers.extend(_start(folder, rank, count, threads, table.fileno()) for rank in range(count))
             watchers.map(watch, range(count))
             first = workers[0]
             assert first.stdout is not None
@@ -108,7 +115,14 @@ def _in_workers(
     return safetensors.numpy.load_file(folder / "weights"), status
 
 
-def _start(folder: Path, rank: int, count: int, threads: int) -> subprocess.Popen[bytes]:
+def _memory_file() -> IO[bytes]:
+    """On Linux, one that is never written to disk and is not bound by the size of /dev/shm."""
+    return (
+        os.fdopen(os.memfd_create("padless"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile()
+    )
+
+
+def _start(folder: Path, rank: int, count: int, threads: int, table: int) -> subprocess.Popen[bytes]:
     """A fresh interpreter, which unlike multiprocessing's does not run the caller's script again."""
     settings = {
         "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0")),
@@ -123,11 +137,12 @@ def _start(folder: Path, rank: int, count: int, threads: int) -> subprocess.Pope
                 "-P",
                 "-m",
                 "padless.training.worker",
-                *map(str, (folder, rank, count, threads)),
+                *map(str, (folder, rank, count, threads, table)),
             ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
-            env=KEEP_MEMORY | os.environ | settings,
+            pass_fds=[table],
+            env=ALLOCATOR | os.environ | settings,
             start_new_session=True,  # Ctrl-C reaches the parent alone
         )

@@ -101,7 +101,7 @@ class Trainer:
     @torch.no_grad()
     def _check(self, weights: torch.Tensor) -> float:
         """The validation loss of these weights, which are kept if they are the best so far."""
-        current, total = self.optimiser.weights.clone(), weights.new_zeros(())
+        current, total = self.optimiser.weights.clone(), weights.new_zeros(1)
         self.optimiser.weights.copy_(weights)
         self.model.eval()
         mine = split_evenly(np.arange(len(self.valid.sizes)), self.valid.costs, self.team.size)[

@@ -1,4 +1,4 @@
-"""One worker process: `python -m padless.training.worker FOLDER RANK WORKERS THREADS`.
+"""One worker process: `python -m padless.training.worker FOLDER RANK WORKERS THREADS TABLE_FILE`.
 
 The first worker writes a status line to standard output now and then. A line on standard input asks it to
 wind up. The end of standard input means that the parent is gone, and ends any worker at once.
@@ -12,7 +12,6 @@ from pathlib import Path
 import msgspec
 import safetensors.numpy
 import torch
-import torch.distributed as dist
 
 from padless.core.errors import PadlessError
 from padless.training.job import Job, Status
@@ -20,7 +19,7 @@ from padless.training.loop import Trainer
 from padless.training.team import Team
 
 
-def main(folder: Path, team: Team, threads: int) -> None:
+def main(folder: Path, rank: int, workers: int, threads: int, table_file: int) -> None:
     stop = threading.Event()
 
     def listen() -> None:
@@ -29,24 +28,22 @@ def main(folder: Path, team: Team, threads: int) -> None:
         os._exit(1)
 
     def report(status: Status) -> None:
-        if team.rank == 0:
+        if rank == 0:
             os.write(sys.stdout.fileno(), msgspec.json.encode(status) + b"\n")
 
     threading.Thread(target=listen, daemon=True).start()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    if team.size > 1:
-        dist.init_process_group("gloo", (folder / "meeting").as_uri(), rank=team.rank, world_size=team.size)
+    team = Team.join(rank, workers, (folder / "meeting").as_uri(), table_file)
     weights, status = Trainer(Job.read(folder), team).run(report, stop.is_set)
-    if team.rank == 0:
+    if rank == 0:
         safetensors.numpy.save_file(weights, folder / "weights")
     report(status)
 
 
 if __name__ == "__main__":
-    rank, workers, threads = map(int, sys.argv[2:])
     try:
-        main(Path(sys.argv[1]), Team(rank, workers), threads)
+        main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
     except PadlessError as error:
         sys.exit(str(error))
     os._exit(0)  # taking PyTorch down in order takes longer than the budget has left

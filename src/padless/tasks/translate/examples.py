@@ -10,7 +10,7 @@ from padless.data.tokenizer import Tokenizer
 from padless.torch.running import Runner
 from padless.training.job import Recipe
 
-ROUND_TOKENS_TO = 64  # oneDNN compiles a kernel for each new size
+ROUND_TOKENS_TO = 32  # oneDNN compiles a kernel for each new size
 
 
 def to_arrays(sources: Packed, targets: Packed, tokenizer: Tokenizer) -> dict[str, np.ndarray]:
