@@ -1,0 +1,38 @@
+"""The Transformer as native Keras layers."""
+
+try:
+    import keras  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"padless.keras needs Keras and a back end ({error}). Run: pip install 'padless[keras]'",
+        name=error.name,
+    ) from None
+
+from padless.keras.functional import attention_weights, scaled_dot_product_attention, sinusoidal_positions
+from padless.keras.layers import (
+    Decoder,
+    DecoderLayer,
+    Encoder,
+    EncoderLayer,
+    FeedForward,
+    MultiHeadAttention,
+    TokenEmbedding,
+)
+from padless.keras.saving import load, save
+from padless.keras.transformer import Transformer
+
+__all__ = [
+    "Decoder",
+    "DecoderLayer",
+    "Encoder",
+    "EncoderLayer",
+    "FeedForward",
+    "MultiHeadAttention",
+    "TokenEmbedding",
+    "Transformer",
+    "attention_weights",
+    "load",
+    "save",
+    "scaled_dot_product_attention",
+    "sinusoidal_positions",
+]

@@ -1,0 +1,59 @@
+"""The Keras manners that every layer shares: eager weights, names, dtype policy and config."""
+
+from dataclasses import asdict, fields
+from typing import Any, ClassVar
+
+import keras
+
+from padless.core.ops import Tensor
+from padless.core.settings import Settings
+from padless.keras.masks import carried_mask
+
+# Lets a `.keras` file load with no list of custom objects, and `load` find a checkpoint's class.
+PACKAGE = "padless"
+public = keras.saving.register_keras_serializable(PACKAGE)
+
+
+class Block(keras.layers.Layer):
+    """A public layer. Its settings give every size, so it has its weights before it sees an input."""
+
+    kind: ClassVar[type[Settings]]
+
+    def __init__(self, **arguments: Any) -> None:
+        own = {
+            field.name: arguments.pop(field.name) for field in fields(self.kind) if field.name in arguments
+        }
+        super().__init__(**arguments)
+        self.settings: Any = self.kind(**own)
+        with keras.name_scope(self.name):
+            self.declare(self.settings)
+        self.built = True
+
+    def declare(self, settings: Any) -> None:
+        """Make the sublayers. Their attribute names are the checkpoint's keys."""
+        raise NotImplementedError
+
+    def child(self, name: str) -> dict[str, Any]:
+        """Arguments for a sublayer, which would otherwise take the global dtype policy."""
+        return {"name": name, "dtype": self.dtype_policy, "trainable": self.trainable}
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
+        return carried_mask(inputs)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | asdict(self.settings)
+
+
+class Part(keras.layers.Layer):
+    """A small layer inside a `Block`, which sees to masks and config for it."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.built = True
+
+    def new_weight(self, name: str, shape: tuple[int, ...], initializer: Any, **options: Any) -> Any:
+        with keras.name_scope(self.name):
+            return self.add_weight(shape=shape, initializer=initializer, name=name, **options)
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> None:
+        return None

@@ -1,0 +1,259 @@
+"""The Transformer's layers as Keras layers. Each declares its parts; `core.wiring` orders them.
+
+Tensors are (batch, length, d_model). `core.settings` lists the options, to which Keras adds `name`, `dtype`
+and `trainable`. `masks` explains masks. Keras hands `training` down to the parts that drop out.
+"""
+
+from typing import Any
+
+from keras import ops
+
+from padless.core import settings as s
+from padless.core import wiring
+from padless.core.checks import check_width
+from padless.core.ops import Tensor
+from padless.core.wiring import Mask
+from padless.keras.attend import Attend
+from padless.keras.base import Block, public
+from padless.keras.dynamic import check_traced_length, sizes_may_vary
+from padless.keras.masks import carried_mask, is_tensor, onward_mask, watch, with_carried
+from padless.keras.parts import Add, Dropout, Linear, Norm, Sinusoids, Table
+from padless.keras.unpadded import Unpadded
+
+
+@public
+class TokenEmbedding(Block):
+    """Ids (batch, length) to vectors: embedded, scaled by √d_model, given positions, then dropout.
+
+    The result carries a mask of the padding, which later layers honour.
+    """
+
+    kind = s.EmbeddingSettings
+
+    def __init__(self, vocab_size: int, d_model: int, **options: Any) -> None:
+        # A keras.Input is float unless told otherwise, and sixteen bits would round the ids in it.
+        super().__init__(vocab_size=vocab_size, d_model=d_model, autocast=False, **options)
+
+    def declare(self, settings: s.EmbeddingSettings) -> None:
+        self.tokens = Table(settings.vocab_size, settings.d_model, **self.child("tokens"))
+        self.positions: Sinusoids | Table | None = None
+        if settings.positions == "sinusoidal":
+            self.positions = Sinusoids(settings.d_model, **self.child("positions"))
+        elif settings.positions == "learned" and settings.max_length:
+            self.positions = Table(settings.max_length, settings.d_model, **self.child("positions"))
+        self.dropout = Dropout(settings.dropout, **self.child("dropout"))
+
+    def call(self, ids: Tensor, positions: Tensor = None, *, training: bool | None = None) -> Tensor:
+        if positions is None:
+            length = ops.shape(ids)[-1]
+            check_traced_length(length, self.settings.max_length)
+            positions = ops.arange(length)
+        return wiring.embed(self, ops.cast(ids, "int32"), ops.cast(positions, "int32"))
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
+        """True for real tokens, False for padding."""
+        return ops.not_equal(inputs, self.settings.padding_id)
+
+
+@public
+class MultiHeadAttention(Block):
+    """Self attention on `query` alone; cross attention with a `key`, which is also the default `value`."""
+
+    kind = s.AttentionSettings
+
+    def __init__(self, d_model: int, num_heads: int, **options: Any) -> None:
+        super().__init__(d_model=d_model, num_heads=num_heads, **options)
+
+    def declare(self, settings: s.AttentionSettings) -> None:
+        width = settings.d_model
+        self.query = Linear(width, width, **self.child("query"))
+        self.key = Linear(width, width, **self.child("key"))
+        self.value = Linear(width, width, **self.child("value"))
+        self.attend = Attend(settings, **self.child("attend"))
+        self.out = Linear(width, width, **self.child("out"))
+
+    def call(
+        self,
+        query: Tensor,
+        key: Tensor = None,
+        value: Tensor = None,
+        *,
+        mask: Mask = None,
+        causal: bool = False,
+        training: bool | None = None,
+    ) -> Tensor:
+        mask = with_carried(mask, query, query if key is None else key)
+        return wiring.attention(self, query, key, value, mask, causal)
+
+    def attention_weights(
+        self, query: Tensor, key: Tensor = None, *, mask: Tensor = None, causal: bool = False
+    ) -> Tensor:
+        """(batch, heads, queries, keys)."""
+        watched = watch(mask, query, query if key is None else key)
+        self(query, key, mask=watched, causal=causal)
+        return watched.weights[0]
+
+
+@public
+class FeedForward(Block):
+    """Widens each token to `d_ff`, applies the activation, and narrows it again."""
+
+    kind = s.FeedForwardSettings
+
+    def __init__(self, d_model: int, d_ff: int, **options: Any) -> None:
+        super().__init__(d_model=d_model, d_ff=d_ff, **options)
+
+    def declare(self, settings: s.FeedForwardSettings) -> None:
+        d_model, d_ff = settings.d_model, settings.d_ff
+        self.expand = Linear(d_model, d_ff, settings.activation, **self.child("expand"))
+        self.gate = Linear(d_model, d_ff, **self.child("gate")) if settings.gated else None
+        self.contract = Linear(d_ff, d_model, **self.child("contract"))
+
+    def call(self, x: Tensor) -> Tensor:
+        return wiring.feed_forward(self, x)
+
+
+@public
+class EncoderLayer(Block):
+    """Self attention, then feed-forward."""
+
+    kind = s.EncoderLayerSettings
+
+    def __init__(self, d_model: int, num_heads: int, d_ff: int, **options: Any) -> None:
+        super().__init__(d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options)
+
+    def declare(self, settings: s.EncoderLayerSettings) -> None:
+        self.attention = MultiHeadAttention(**settings.attention(), **self.child("attention"))
+        self.attention_norm = _norm(self, "attention_norm")
+        self.feed_forward = FeedForward(**settings.of(s.FeedForwardSettings), **self.child("feed_forward"))
+        self.feed_forward_norm = _norm(self, "feed_forward_norm")
+        self.add = Add(settings.dropout, **self.child("add"))
+
+    def call(self, x: Tensor, *, mask: Mask = None, training: bool | None = None) -> Tensor:
+        return wiring.encoder_layer(self, x, with_carried(mask, x, x))
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
+        return onward_mask(inputs, previous_mask)
+
+    def attention_weights(self, x: Tensor, mask: Tensor = None) -> Tensor:
+        """(batch, heads, length, length)."""
+        self(x, mask=(watched := watch(mask, x, x)))
+        return watched.weights[0]
+
+
+@public
+class DecoderLayer(Block):
+    """Causal self attention, attention to the `memory` if there is one, then feed-forward."""
+
+    kind = s.DecoderLayerSettings
+
+    def __init__(self, d_model: int, num_heads: int, d_ff: int, **options: Any) -> None:
+        super().__init__(d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options)
+
+    def declare(self, settings: s.DecoderLayerSettings) -> None:
+        self.attention = MultiHeadAttention(**settings.attention(), **self.child("attention"))
+        self.attention_norm = _norm(self, "attention_norm")
+        self.cross_attention = self.cross_attention_norm = None
+        if settings.cross_attention:
+            cross = settings.attention(cross=True)
+            self.cross_attention = MultiHeadAttention(**cross, **self.child("cross_attention"))
+            self.cross_attention_norm = _norm(self, "cross_attention_norm")
+        self.feed_forward = FeedForward(**settings.of(s.FeedForwardSettings), **self.child("feed_forward"))
+        self.feed_forward_norm = _norm(self, "feed_forward_norm")
+        self.add = Add(settings.dropout, **self.child("add"))
+
+    def call(
+        self,
+        target: Tensor,
+        memory: Tensor = None,
+        *,
+        target_mask: Mask = None,
+        memory_mask: Mask = None,
+        training: bool | None = None,
+    ) -> Tensor:
+        target_mask = with_carried(target_mask, target, target)
+        return wiring.decoder_layer(self, target, memory, target_mask, memory_mask)
+
+    def attention_weights(
+        self, target: Tensor, memory: Tensor = None, target_mask: Tensor = None, memory_mask: Tensor = None
+    ) -> tuple[Tensor, Tensor]:
+        """The weights of self attention, and of cross attention if there is a memory."""
+        own, cross = watch(target_mask, target, target), watch(memory_mask, target, memory)
+        self(target, memory, target_mask=own, memory_mask=cross)
+        return own.weights[0], None if memory is None else cross.weights[0]
+
+
+@public
+class Encoder(Block):
+    """A stack of encoder layers, each with weights of its own.
+
+    Where the input carries a mask, its padding comes out as zeros, and costs no work if sizes may vary.
+    """
+
+    kind = s.EncoderSettings
+
+    def __init__(self, num_layers: int, d_model: int, num_heads: int, d_ff: int, **options: Any) -> None:
+        super().__init__(num_layers=num_layers, d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options)
+
+    def declare(self, settings: s.EncoderSettings) -> None:
+        each = settings.of(s.EncoderLayerSettings)
+        self.layers = [EncoderLayer(**each, **self.child(f"layer_{i}")) for i in range(settings.num_layers)]
+        self.final_norm = _norm(self, "final_norm") if settings.norm_first else None
+
+    def call(self, x: Tensor, *, mask: Mask = None, training: bool | None = None) -> Tensor:
+        check_width(x, self.settings.d_model)
+        real, mask = carried_mask(x), with_carried(mask, x, x)
+        if real is not None and is_tensor(mask) and len(mask.shape) == 2 and sizes_may_vary():
+            unpadded = Unpadded(real, mask, self.settings.num_heads)
+            y = unpadded.unpack(wiring.stack(self.layers, self.final_norm, unpadded.pack(x), mask=unpadded))
+        else:
+            y = wiring.stack(self.layers, self.final_norm, x, mask=mask)
+        return y if real is None else y * ops.cast(real[..., None], y.dtype)
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
+        return onward_mask(inputs, previous_mask)
+
+    def attention_weights(self, x: Tensor, mask: Tensor = None) -> list[Tensor]:
+        """For each layer, (batch, heads, length, length)."""
+        self(x, mask=(watched := watch(mask, x, x)))
+        return watched.weights
+
+
+@public
+class Decoder(Block):
+    """A stack of decoder layers, always causal. With no `memory` it is a decoder-only model."""
+
+    kind = s.DecoderSettings
+
+    def __init__(self, num_layers: int, d_model: int, num_heads: int, d_ff: int, **options: Any) -> None:
+        super().__init__(num_layers=num_layers, d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options)
+
+    def declare(self, settings: s.DecoderSettings) -> None:
+        each = settings.of(s.DecoderLayerSettings)
+        self.layers = [DecoderLayer(**each, **self.child(f"layer_{i}")) for i in range(settings.num_layers)]
+        self.final_norm = _norm(self, "final_norm") if settings.norm_first else None
+
+    def call(
+        self,
+        target: Tensor,
+        memory: Tensor = None,
+        *,
+        target_mask: Mask = None,
+        memory_mask: Mask = None,
+        training: bool | None = None,
+    ) -> Tensor:
+        return wiring.stack(
+            self.layers, self.final_norm, target, memory, target_mask=target_mask, memory_mask=memory_mask
+        )
+
+    def attention_weights(
+        self, target: Tensor, memory: Tensor = None, target_mask: Tensor = None, memory_mask: Tensor = None
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Each layer's weights of self attention, and of cross attention."""
+        own, cross = watch(target_mask, target, target), watch(memory_mask, target, memory)
+        self(target, memory, target_mask=own, memory_mask=cross)
+        return own.weights, cross.weights
+
+
+def _norm(layer: Block, name: str) -> Norm:
+    return Norm(layer.settings.d_model, layer.settings.norm_epsilon, **layer.child(name))

@@ -1,0 +1,100 @@
+"""The small layers that the public ones are made of."""
+
+from functools import partial
+from typing import Any
+
+import keras
+from keras import ops
+
+from padless.core.checks import check_width
+from padless.core.ops import Tensor
+from padless.core.positions import sinusoids
+from padless.core.settings import Activation
+from padless.keras.base import Part
+from padless.keras.dropout import survivors
+from padless.keras.functional import at_least_float32
+
+ACTIVATIONS = {"relu": ops.relu, "gelu": partial(ops.gelu, approximate=False), "silu": ops.silu}
+
+
+class Linear(Part):
+    """A linear map with its activation."""
+
+    def __init__(
+        self, inputs: int, outputs: int, activation: Activation | None = None, **arguments: Any
+    ) -> None:
+        super().__init__(**arguments)
+        self.activation_name = activation
+        self.kernel = self.new_weight("kernel", (inputs, outputs), "glorot_uniform")
+        self.bias = self.new_weight("bias", (outputs,), "zeros")
+
+    def call(self, x: Tensor) -> Tensor:
+        inputs, outputs = self.kernel.shape
+        check_width(x, inputs)
+        # With no reshape between them, TensorFlow fuses the product, the bias and the activation.
+        y = ops.add(ops.matmul(ops.reshape(x, (-1, inputs)), self.kernel), self.bias)
+        if self.activation_name is not None:
+            y = ACTIVATIONS[self.activation_name](y)
+        return ops.reshape(y, (*ops.shape(x)[:-1], outputs))
+
+
+class Dropout(Part):
+    def __init__(self, rate: float, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.rate = rate
+        self.seed = keras.random.SeedGenerator() if rate else None
+
+    def call(self, x: Tensor, *, training: bool = False) -> Tensor:
+        if not (training and self.rate):
+            return x
+        return x * (survivors(x, self.rate, self.seed) * (1 / (1 - self.rate)))
+
+
+class Add(Part):
+    """Adds a sublayer's output, after dropout, to the residual stream."""
+
+    def __init__(self, rate: float, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.dropout = Dropout(rate, name="dropout", dtype=self.dtype_policy)
+
+    def call(self, x: Tensor, update: Tensor) -> Tensor:
+        return x + self.dropout(update)
+
+
+class Norm(Part):
+    def __init__(self, width: int, epsilon: float, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.epsilon = epsilon
+        self.weight = self.new_weight("weight", (width,), "ones", autocast=False)
+        self.bias = self.new_weight("bias", (width,), "zeros", autocast=False)
+
+    def call(self, x: Tensor) -> Tensor:
+        check_width(x, self.weight.shape[0])
+        wide = at_least_float32(x)
+        centred = wide - ops.mean(wide, -1, keepdims=True)
+        scale = ops.rsqrt(ops.mean(centred * centred, -1, keepdims=True) + self.epsilon)
+        return ops.cast(ops.add(ops.multiply(centred * scale, self.weight), self.bias), x.dtype)
+
+
+class Table(Part):
+    """A vector for each id. The same rows score which id comes next."""
+
+    def __init__(self, rows: int, width: int, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
+        self.weight = self.new_weight("weight", (rows, width), initializer, autocast=False)
+
+    def call(self, ids: Tensor) -> Tensor:
+        return ops.cast(ops.take(self.weight, ids, axis=0), self.compute_dtype)
+
+    def scores(self, x: Tensor) -> Tensor:
+        return ops.matmul(x, ops.transpose(ops.cast(self.weight, x.dtype)))
+
+
+class Sinusoids(Part):
+    def __init__(self, d_model: int, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.d_model = d_model
+
+    def call(self, positions: Tensor) -> Tensor:
+        return ops.cast(sinusoids(ops, ops.cast(positions, "float32"), self.d_model), self.compute_dtype)
