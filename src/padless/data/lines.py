@@ -68,7 +68,7 @@ def _read_text(path: File | None, name: object, encoding: str | None) -> Iterato
             try:
                 text = decoder.decode(data, final=not data)
             except UnicodeError as error:
-                if b"\0" in data and encoding.startswith("utf-8"):
+                if b"\0" in data:
                     raise _binary(name) from None
                 line += data[: getattr(error, "start", 0)].count(b"\n")
                 raise PadlessError(

@@ -5,7 +5,7 @@ import numpy as np
 from padless.kernels.compiler import kernel
 
 # A beam is a row of `marks`, a row of `scores` and a row of `tokens`. A sentence's beams are adjacent.
-SENTENCE, LENGTH, SHORTEST, LONGEST = range(4)  # the columns of marks
+SENTENCE, LENGTH, LONGEST = range(3)  # the columns of marks
 SCORE, BEST_FINISHED = range(2)  # the columns of scores
 
 
@@ -50,7 +50,7 @@ def advance(
                 break
             token = next_ids[row, offered[row]]
             offered[row] += 1
-            if token == end_id and length <= marks[first, SHORTEST]:
+            if token == end_id and length == 1:  # an empty answer would drop the sentence
                 continue
             leader, taken = max(leader, score), taken + 1
             if token == end_id:
@@ -74,9 +74,9 @@ def advance(
             ended += 1
         first = last
 
-    new_marks, width = np.empty((kept, 4), np.int64), 0
+    new_marks, width = np.empty((kept, 3), np.int64), 0
     for n in range(kept):
-        for column in range(4):
+        for column in range(3):
             new_marks[n, column] = marks[parents[n], column] + (column == LENGTH)
         width = max(width, new_marks[n, LENGTH])
     new_tokens = np.zeros((kept, width), np.int32)

@@ -27,9 +27,9 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray, padding_id: int, smoot
         right = total(load(logits, row, label, 1))
         loss += peak + np.log(total(mass)) - (1 - smoothing) * right - spread * total(sums)
         share = np.float32(1) / total(mass)
+        powers[0, label] -= (1 - smoothing) / share
         for c in range(0, width, LANES):
             store(logits, row, c, width - c, multiply_add(load(powers, 0, c, LANES), share, -spread))
-        store(logits, row, label, 1, splat(powers[0, label] * share - spread - (1 - smoothing)))
     return loss
 
 

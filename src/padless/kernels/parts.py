@@ -114,10 +114,10 @@ class Attend:
         return out
 
     def remember(self, cells: Cells, key: np.ndarray, value: np.ndarray) -> None:
-        kept = cells.stores.get(self, ())
-        if len(kept) < cells.capacity:
+        kept = cells.stores.get(self)
+        if kept is None or len(kept) < cells.capacity:
             cells.stores[self] = np.empty((cells.capacity, 2 * key.shape[1]), self.kept_as)
-            if len(kept):
+            if kept is not None:
                 cells.stores[self][: len(kept)] = kept
         cached_attention.remember(key, value, cells.fresh, cells.stores[self])
 

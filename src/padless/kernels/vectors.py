@@ -184,7 +184,10 @@ def load(_: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, count: Any, vector: Any) -> Any:
-    """Round the first `count` lanes to the array's type, and write them from `array[row, column]` on."""
+    """Round the first `count` lanes to the array's type, and write them from `array[row, column]` on.
+
+    `count` must not be the constant 1: LLVM 22 then writes that lane without narrowing it.
+    """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         pointer, whole, wanted, name = _place(context, builder, array, args)

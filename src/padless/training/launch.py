@@ -19,19 +19,13 @@ import safetensors.numpy
 import torch
 
 from padless.core.errors import PadlessError
+from padless.training.allocator import ALLOCATOR
 from padless.training.job import Job, Plan, Status
 from padless.training.loop import Trainer, Weights
 from padless.training.team import Team
 
 FEWEST_TOKENS_EACH = 512  # with less of a batch, a worker spends longer on the exchange than on its share
 SHORT_RUN_SECONDS, SHORT_RUN_STEPS = 6, 30  # over before new processes have paid for their start
-# Otherwise glibc hands each step's memory back to the system, and the next step faults it in again.
-# Huge pages gain another 1 to 2%.
-ALLOCATOR = {
-    "MALLOC_TRIM_THRESHOLD_": str(2**31),
-    "MALLOC_MMAP_THRESHOLD_": str(2**31),
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-}
 
 
 def count_workers(plan: Plan) -> int:

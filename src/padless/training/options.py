@@ -9,6 +9,7 @@ import msgspec
 from padless.core.errors import PadlessError
 from padless.core.settings import Activation, Positions, check_positive, check_rate
 from padless.data.lines import read_lines
+from padless.data.tokenizer import SMALLEST_VOCABULARY
 
 LONGEST_RUN_MINUTES = 60 * 24 * 366
 SIZES = "d_model", "d_ff", "num_heads", "encoder_layers", "decoder_layers", "vocab_size"
@@ -24,7 +25,7 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     num_heads: int | None = None
     encoder_layers: int | None = None
     decoder_layers: int | None = None
-    vocab_size: int | None = None
+    vocab_size: Annotated[int, msgspec.Meta(ge=SMALLEST_VOCABULARY)] | None = None
     activation: Activation | None = None
     gated: bool | None = None
     positions: Positions | None = None

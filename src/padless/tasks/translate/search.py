@@ -31,7 +31,6 @@ class Request(NamedTuple):
     key: int
     source: list[int]
     longest: int  # tokens of output, the end not counted
-    shortest: int = 1
 
 
 class Hypothesis(NamedTuple):
@@ -83,7 +82,7 @@ def beam_search(
         float(search.margin),
         float(search.lookahead),
     )
-    marks, scores, tokens = np.zeros((0, 4), np.int64), np.zeros((0, 2)), np.zeros((0, 0), np.int32)
+    marks, scores, tokens = np.zeros((0, 3), np.int64), np.zeros((0, 2)), np.zeros((0, 0), np.int32)
     newest, waiting = np.zeros(0, np.int64), True
     while waiting or len(marks):
         if waiting and len(marks) <= 0.75 * search.rows:
@@ -92,7 +91,7 @@ def beam_search(
                 waiting = False
                 continue
             stepper.join(Packed.of([request.source for request in requests]))
-            marks = np.concatenate([marks, [(r.key, 0, r.shortest, r.longest) for r in requests]])
+            marks = np.concatenate([marks, [(r.key, 0, r.longest) for r in requests]])
             scores = np.concatenate([scores, [(0, -np.inf)] * len(requests)])
             tokens = np.concatenate([tokens, np.zeros((len(requests), tokens.shape[1]), np.int32)])
             newest = np.concatenate([newest, [search.start_id] * len(requests)])

@@ -4,8 +4,9 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Annotated
 
-import msgspec
+from msgspec import Meta, Struct
 
 from padless.data.tokenizer import Tokenizer
 from padless.tasks.translate.search import Request, Search, Stepper, beam_search
@@ -17,13 +18,17 @@ CHARACTERS_FOR_A_STREAM = 200  # less text is done before another thread has sta
 CHARACTERS_AT_ONCE = 8192
 
 
-class Habits(msgspec.Struct, kw_only=True, frozen=True):
+class Habits(Struct, kw_only=True, frozen=True):
     """What a translator's training data looked like. The defaults serve a model trained elsewhere."""
 
     sentence_rules: str | None = None  # whose rules split a line into sentences, if any
-    longest_source: int = LONGEST_TEXT  # tokens; a longer sentence is translated in parts
-    output_ratio: float = 2.0  # output stops at this many tokens for each of the source's,
-    output_slack: int = 64  # and this many more
+    longest_source: Annotated[int, Meta(gt=1)] = (
+        LONGEST_TEXT  # tokens; a longer sentence is translated in parts
+    )
+    output_ratio: Annotated[float, Meta(ge=0)] = (
+        2.0  # output stops at this many tokens for each of the source's,
+    )
+    output_slack: Annotated[int, Meta(gt=0)] = 64  # and this many more
     int8_keeps_score: bool = False
 
 

@@ -52,7 +52,7 @@ class Translator:
         )
         self.runner = Runner.of(from_checkpoint(saved, folder), self.machine)
         streams = self.machine.threads if self.machine.device == "cpu" else 1
-        self._streams = Streams(self.runner, self.tokenizer, self.habits, streams)
+        self.streams = Streams(self.runner, self.tokenizer, self.habits, streams)
 
     @classmethod
     def train(cls, sources: Texts, targets: Texts, **options: Any) -> "Translator":
@@ -93,11 +93,11 @@ class Translator:
         A beam of 1 is greedy search, and a higher `length_penalty` favours longer output. Lines that had to
         be split or cut give a warning at the end, or with `strict` an error.
         """
-        search, number = self._search(beam, length_penalty), 0
+        search, number = self.search(beam, length_penalty), 0
         troubled: dict[str, list[int]] = {}  # the first line with each trouble, and how many had it
         for block in blocks:
             lines = [split_sentences(tidy(line), self.habits.sentence_rules) for line in block]
-            found = iter(self._streams.translate(list(chain.from_iterable(lines)), search))
+            found = iter(self.streams.translate(list(chain.from_iterable(lines)), search))
             answers = []
             for sentences in lines:
                 number += 1
@@ -117,8 +117,8 @@ class Translator:
         """What `translate` gives for one sentence, then up to `count - 1` runners-up."""
         check_positive(count=count)
         best = self.translate(sentence, beam=beam)
-        wide = replace(self._search(max(beam, 2 * count), 1.0), margin=math.inf, lookahead=math.inf)
-        others = self._streams.translate([tidy(sentence)], wide, wide.beam)[0].choices if best else []
+        wide = replace(self.search(max(beam, 2 * count)), margin=math.inf, lookahead=math.inf)
+        others = self.streams.translate([tidy(sentence)], wide, wide.beam)[0].choices if best else []
         return list(dict.fromkeys([best, *others]))[:count]
 
     def evaluate(
@@ -142,7 +142,7 @@ class Translator:
             "precision": self.machine.precision
         }
 
-    def _search(self, beam: int, length_penalty: float) -> Search:
+    def search(self, beam: int, length_penalty: float = 1.0) -> Search:
         check_positive(beam=beam)
         if beam > WIDEST_BEAM:
             raise PadlessError(f"beam must be at most {WIDEST_BEAM}, not {beam}")

@@ -1,0 +1,37 @@
+import numpy as np
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from padless import Tokenizer
+from padless.core.packing import Packed
+from padless.data.demo import demo_pairs
+from padless.tasks.translate.examples import split_subwords
+
+TEXTS = list(demo_pairs(300))
+TOKENIZER = Tokenizer.train(TEXTS, 400)
+
+
+@settings(max_examples=300)
+@given(st.text())
+@example("  two  spaces\t\r\n ")
+@example("<s> is text, like </s> and <pad>")
+@example("e\u0301 é 👩‍👩‍👧 \ufffd Ġ")
+def test_any_text_comes_back(text):
+    (ids,) = TOKENIZER.encode([text])
+    assert TOKENIZER.decode([ids]) == [text]
+    assert not set(ids) & set(TOKENIZER.special_tokens.values())
+
+
+def test_pairs_are_shifted_by_one_and_padded():
+    (source, target), labels = TOKENIZER.pairs(["March", "1 March"], ["12", "3"])
+    assert source[0].tolist() == [*TOKENIZER.encode(["March"])[0], 2, 0, 0]
+    assert (target[:, 0] == TOKENIZER.start_id).all()
+    assert target[0, 1:].tolist() == labels[0, :-1].tolist()
+    assert labels[1, -2:].tolist() == [TOKENIZER.end_id, TOKENIZER.padding_id]
+
+
+def test_split_subwords_spell_the_same_text():
+    whole = Packed.of(TOKENIZER.encode(TEXTS))
+    split = split_subwords(whole, TOKENIZER.halves(), 0.5, np.random.default_rng(0))
+    assert len(split.ids) > 1.05 * len(whole.ids)
+    assert TOKENIZER.decode(np.split(split.ids, split.offsets[1:-1])) == TEXTS

@@ -1,0 +1,184 @@
+import math
+import os
+import signal
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from torch.testing import assert_close
+
+import padless
+from padless import PadlessError, PadlessWarning, Translator
+from padless.core.settings import TransformerSettings
+from padless.tasks.translate import recipe
+from padless.tasks.translate.corpus import Corpus
+from padless.torch import Encoder
+from padless.torch.machine import Machine
+from padless.training import launch
+from padless.training.batches import in_batches, split_evenly
+from padless.training.job import Recipe
+from padless.training.optimiser import Optimiser
+from padless.training.options import Options
+from padless.training.schedule import Schedule
+from padless.training.team import Team
+
+
+@pytest.fixture
+def train(phrasebook):
+    def train(sources=tuple(phrasebook), targets=tuple(phrasebook.values()), **options):
+        return Translator.train(sources, targets, **{"steps": 5, "progress": False, "threads": 1} | options)
+
+    return train
+
+
+def flat(translator):
+    return np.concatenate([weight.ravel() for _, weight in sorted(translator.saved.weights.items())])
+
+
+def test_a_seed_and_a_number_of_steps_repeat_exactly(train):
+    first, again, other = (flat(train(seed=seed, dropout=0.2, subword_dropout=0.1)) for seed in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("workers", [2, 3])
+def test_workers_agree_with_one_process(train, monkeypatch, workers):
+    options = {
+        "precision": "float32",
+        "dropout": 0.0,
+        "subword_dropout": 0.0,
+        "batch_tokens": 300,
+        "steps": 8,
+    }
+    alone = train(**options)
+    monkeypatch.setattr(launch, "count_workers", lambda plan: workers)
+    together = train(**options, threads=workers)
+    assert together.card["workers"] == workers
+    assert together.card["valid_loss"] == pytest.approx(alone.card["valid_loss"], abs=1e-3)
+    assert np.abs(flat(alone) - flat(together)).mean() < 1e-5
+
+
+def test_the_callers_process_is_left_as_it_was(train):
+    def state():
+        handler = signal.getsignal(signal.SIGINT)
+        return torch.get_num_threads(), torch.get_rng_state().tolist(), dict(os.environ), handler
+
+    before = state()
+    train(threads=3).translate(["A dog runs."] * 99)
+    assert state() == before
+
+
+def test_with_no_budget_it_ends_when_validation_stalls(train, phrasebook):
+    unrelated = np.random.default_rng(0).permutation(list(phrasebook.values())).tolist()
+    assert train(targets=unrelated, steps=None, d_model=16).card["ended_by"] == "validation"
+
+
+def test_training_goes_on_from_a_model(train, trained):
+    further = train(start_from=trained, steps=2)
+    assert further.translate("A dog runs.") == "Ein Hund rennt."
+    assert not np.array_equal(flat(further), flat(padless.load(trained)))
+    with pytest.raises(PadlessError, match="d_model cannot be 32"):
+        train(start_from=trained, d_model=32)
+
+
+def test_skipped_pairs_are_reported_with_their_lines(train):
+    sources, targets = ["a", "", "b", "1" * 2000, "c"], ["x", "y", "z", "w", "v"]
+    options = {"valid": (["a"], ["x"]), "d_model": 8}
+    with pytest.warns(PadlessWarning) as notes:
+        card = train(sources, targets, **options).card
+    assert [str(note.message).split("skipped ")[1] for note in notes] == [
+        "1 pair with an empty side (line 2)",
+        "1 pair with a side of more than 1,024 tokens (line 4)",
+    ]
+    assert (card["pairs"], sum(card["skipped"].values())) == (3, 2)
+    with pytest.raises(PadlessError, match=r"empty side \(line 2\)"):
+        train(sources, targets, strict=True, **options)
+
+
+def test_no_held_out_source_is_trained_on(phrasebook):
+    learned, held = Corpus.read(
+        list(phrasebook) * 3, list(phrasebook.values()) * 3, "", None, False
+    ).hold_out(0)
+    assert not set(learned.sources) & set(held.sources)
+    assert 0 < len(held) == 3 * len(phrasebook) - len(learned)
+
+
+def test_settings_come_from_a_file_unless_given(tmp_path):
+    (tmp_path / "run.toml").write_text("minutes = 3\nd-model = 32\ndropout = 0.2\n", "utf-16")
+    assert Options.of({"steps": 4, "dropout": 0}, tmp_path / "run.toml") == Options(
+        steps=4, d_model=32, dropout=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"d_model": 10, "num_heads": 4}, "d_model=10 into num_heads=4"),
+        ({"d_model": 10**6}, "GB to train"),
+        ({"encoder_layers": 10**9}, "GB to train"),
+        ({"vocab_size": 100}, "vocab_size cannot be 100.* 259"),
+        ({"steps": 0}, "steps .* not 0"),
+        ({"minutes": math.nan}, "minutes cannot be nan"),
+        ({"minutes": 1, "steps": 1}, "not both"),
+        ({"dropout": 1.5}, "dropout .* not 1.5"),
+        ({"epochs": 3}, "'epochs' is not one of minutes"),
+        ({"precision": "int8"}, "int8 is for running"),
+    ],
+)
+def test_impossible_settings_are_refused_before_the_files_are_read(options, message):
+    with pytest.raises(PadlessError, match=message):
+        Translator.train("missing.en", "missing.de", **options)
+
+
+def test_more_time_and_data_buy_a_larger_model_and_repetition_more_dropout():
+    def choose(minutes, tokens):
+        return recipe.choose(
+            Options(minutes=minutes), Machine("cpu", "float32", 4), 8000, tokens, tokens, None
+        )[0]
+
+    weights = TransformerSettings.matrix_weights
+    assert weights(choose(1, 10**7)) < weights(choose(60, 10**7)) > weights(choose(60, 10**4))
+    assert choose(60, 10**8).dropout < choose(60, 10**5).dropout
+
+
+@given(st.lists(st.integers(1, 50), min_size=1, max_size=200), st.integers(1, 500), st.integers(1, 5))
+def test_batches_and_shares_hold_each_example_once(sizes, batch_tokens, workers):
+    sizes, order = np.array(sizes), np.arange(len(sizes))[::-1]
+    batches = in_batches(order, sizes, batch_tokens)
+    assert_array_equal(
+        np.concatenate([part for b in batches for part in split_evenly(b, sizes, workers)]), order
+    )
+    assert all(0 < sizes[batch].sum() <= 1.5 * batch_tokens + 50 for batch in batches)
+
+
+def test_the_rate_rises_holds_and_reaches_zero_with_the_budget():
+    rates = [Schedule(False).rate(step, step / 1000) for step in range(1001)]
+    assert rates[:100] == sorted(rates[:100])
+    assert rates[200:] == sorted(rates[200:], reverse=True)
+    assert (rates[200], rates[1000]) == (1, 0)
+
+
+def test_the_optimiser_is_pytorchs_muon_and_adamw():
+    torch.manual_seed(0)
+    ours, theirs = Encoder(2, 16, 2, 40), Encoder(2, 16, 2, 40)
+    theirs.load_state_dict(ours.state_dict())
+    settings = Recipe(
+        batch_tokens=1, learning_rate=0.01, weight_decay=0.5, label_smoothing=0, subword_dropout=0, seed=0
+    )
+    optimiser = Optimiser(ours, settings, Team(), torch.float32)
+    matrices, rest = ([w for w in theirs.parameters() if w.ndim == axes] for axes in (2, 1))
+    judges = (
+        torch.optim.Muon(matrices, 0.01, 0.5, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(rest, 0.01, (0.9, 0.98), weight_decay=0.5),
+    )
+    for _ in range(3):
+        for one, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            other.grad = one.grad.normal_().clone()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
+        optimiser.step(1, 1)
+        for judge in judges:
+            judge.step()
+    assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-3, rtol=0)  # theirs works in bfloat16
