@@ -171,7 +171,7 @@ def test_the_optimiser_is_pytorchs_muon_and_adamw():
     optimiser = Optimiser(ours, settings, Team(), torch.float32)
     matrices, rest = ([w for w in theirs.parameters() if w.ndim == axes] for axes in (2, 1))
     judges = (
-        torch.optim.Muon(matrices, 0.01, 0.5, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Muon(matrices, 0.01, 0.5, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(rest, 0.01, (0.9, 0.98), weight_decay=0.5),
     )
     for _ in range(3):

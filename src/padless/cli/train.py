@@ -38,6 +38,7 @@ def translate(
     num_heads: int | None = None,
     encoder_layers: int | None = None,
     decoder_layers: int | None = None,
+    positions: Annotated[str | None, Option(help="rotary, sinusoidal or learned.")] = None,
     vocab_size: Annotated[int | None, Option(help="The most subwords to learn.")] = None,
     batch_tokens: Annotated[int | None, Option(help="Target tokens in a step.")] = None,
     dropout: float | None = None,

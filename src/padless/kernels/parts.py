@@ -1,20 +1,16 @@
 """Stand-ins for a trained model's parts. They take and give float32 NumPy arrays of packed tokens."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from padless.core.cache import Cells
-from padless.core.heads import rotate_heads
 from padless.core.packing import Packing, positions_of
-from padless.core.positions import sinusoids
 from padless.core.settings import AttentionSettings
 from padless.kernels import attention, cached_attention, gradients, linear, norm
 from padless.kernels.maths import ACTIVATIONS, NONE
-
-NUMPY: Any = np  # as core.ops.Ops
+from padless.kernels.positions import rotate
 
 
 @dataclass(slots=True)
@@ -85,16 +81,9 @@ class Table:
         return scores, ids
 
 
-@lru_cache(8)
-def _position_table(bits: int, d_model: int) -> np.ndarray:
-    return sinusoids(NUMPY, np.arange(2**bits, dtype=np.float32), d_model)
-
-
-def look_up_sinusoids(positions: np.ndarray, d_model: int) -> np.ndarray:
-    return _position_table(max(7, int(positions.max()).bit_length()), d_model).take(positions, 0)
-
-
 class Attend:
+    """It rotates queries and keys in place: nothing else holds them."""
+
     def __init__(self, settings: AttentionSettings, precision: str) -> None:
         self.num_heads, self.rotary = settings.num_heads, settings.rotary
         # Reading the cache is bound by memory, and bfloat16 is finer than what int8 keeps.
@@ -106,8 +95,8 @@ class Attend:
         if isinstance(mask, Cells):
             return self._cached(query, key, value, mask)
         if self.rotary:
-            query = self._rotated(query, positions_of(mask.query_offsets, len(query)))
-            key = self._rotated(key, positions_of(mask.key_offsets, len(key)))
+            rotate(query, positions_of(mask.query_offsets, len(query)), self.num_heads, query)
+            rotate(key, positions_of(mask.key_offsets, len(key)), self.num_heads, key)
         out = np.empty_like(query)
         out[mask.query_offsets[-1] :] = 0
         attention.attend(query, key, value, mask.query_offsets, mask.key_offsets, self.num_heads, causal, out)
@@ -124,13 +113,11 @@ class Attend:
     def _cached(self, query: np.ndarray, key: Any, value: Any, cells: Cells) -> np.ndarray:
         if key is not None:
             if self.rotary:
-                query, key = self._rotated(query, cells.lengths - 1), self._rotated(key, cells.lengths - 1)
+                rotate(query, positions := cells.lengths - 1, self.num_heads, query)
+                rotate(key, positions, self.num_heads, key)
             self.remember(cells, key, value)
         out = np.empty_like(query)
         cached_attention.attend_cached(
             query, cells.stores[self], cells.table, cells.lengths, self.num_heads, out
         )
         return out
-
-    def _rotated(self, x: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(rotate_heads(NUMPY, x, positions.astype(np.float32), self.num_heads))

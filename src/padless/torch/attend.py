@@ -29,7 +29,7 @@ class Attend(nn.Module):
             return self._packed(query, key, value, mask, causal)
         if query.ndim != 3:
             raise ValueError(f"expected inputs of shape (batch, length, width), got {tuple(query.shape)}")
-        query, key = self.rotated(query), self.rotated(key)
+        query, key = self._rotated(query), self._rotated(key)
         if isinstance(mask, Watched):
             mask.weights.append(
                 attention_weights(self._heads(query), self._heads(key), mask.mask, causal=causal)
@@ -37,14 +37,14 @@ class Attend(nn.Module):
             return self._padded(query, key, value, mask.mask, causal)
         return self._padded(query, key, value, mask, causal)
 
-    def rotated(self, x: Tensor, positions: np.ndarray | None = None) -> Tensor:
+    def _rotated(self, x: Tensor, positions: np.ndarray | None = None) -> Tensor:
         if not self.settings.rotary:
             return x
         places = torch.arange(x.shape[-2], device=x.device) if positions is None else _on(x, positions)
         return rotate_heads(TorchOps(x.device), x, places.float(), self.settings.num_heads).to(x.dtype)
 
-    def rotated_packed(self, x: Tensor, offsets: np.ndarray) -> Tensor:
-        return self.rotated(x, positions_of(offsets, len(x))) if self.settings.rotary else x
+    def _rotated_packed(self, x: Tensor, offsets: np.ndarray) -> Tensor:
+        return self._rotated(x, positions_of(offsets, len(x))) if self.settings.rotary else x
 
     def remember(self, cells: Cells, key: Tensor, value: Tensor) -> None:
         """Write keys and values (tokens, width) to the cache's fresh cells."""
@@ -63,8 +63,8 @@ class Attend(nn.Module):
         """Only here do packed tokens visit a padded grid."""
         query_grid, real_queries = (_on(query, part) for part in _grid(packing.query_offsets))
         key_grid, real_keys = (_on(query, part) for part in _grid(packing.key_offsets))
-        query = self.rotated_packed(query, packing.query_offsets)
-        key = self.rotated_packed(key, packing.key_offsets)
+        query = self._rotated_packed(query, packing.query_offsets)
+        key = self._rotated_packed(key, packing.key_offsets)
         mixed = self._padded(query[query_grid], key[key_grid], value[key_grid], real_keys, causal)[
             real_queries
         ]
@@ -73,7 +73,7 @@ class Attend(nn.Module):
     def _cached(self, query: Tensor, key: Tensor | None, value: Tensor, cells: Cells) -> Tensor:
         """One query for each row. Cross attention brings no keys: they were remembered at the start."""
         if key is not None:
-            query, key = self.rotated(query, cells.lengths - 1), self.rotated(key, cells.lengths - 1)
+            query, key = self._rotated(query, cells.lengths - 1), self._rotated(key, cells.lengths - 1)
             self.remember(cells, key, value)
         longest = max(cells.lengths.max(), 1)
         keys, values = cells.stores[self][:, _on(query, cells.table[:, :longest])]

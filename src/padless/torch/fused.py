@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import Function
 
-from padless.core.packing import Packing
+from padless.core.packing import Packing, positions_of
 from padless.kernels import attention, gradients, norm
-from padless.kernels.parts import Sum, add, look_up_sinusoids
+from padless.kernels.parts import Sum, add
+from padless.kernels.positions import look_up_sinusoids, rotate
 from padless.torch import parts
 from padless.torch.attend import Attend
 from padless.torch.swap import swap_parts
@@ -133,10 +134,25 @@ class _Dropout(Function):
 def _attend(
     part: Attend, query: Tensor, key: Tensor, value: Tensor, *, mask: Packing, causal: bool
 ) -> Tensor:
-    query, key = part.rotated_packed(query, mask.query_offsets), part.rotated_packed(key, mask.key_offsets)
-    return _Attend.apply(
-        query, key, value, (mask.query_offsets, mask.key_offsets, part.settings.num_heads, causal)
-    )
+    heads = part.settings.num_heads
+    if part.settings.rotary:
+        query = _Rotate.apply(query, positions_of(mask.query_offsets, len(query)), heads)
+        key = _Rotate.apply(key, positions_of(mask.key_offsets, len(key)), heads)
+    return _Attend.apply(query, key, value, (mask.query_offsets, mask.key_offsets, heads, causal))
+
+
+class _Rotate(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, positions: np.ndarray, num_heads: int) -> Tensor:
+        out, ctx.turn = x.new_empty(x.shape), (positions, num_heads)
+        rotate(array(x), *ctx.turn, array(out))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        out = grad.new_empty(grad.shape)
+        rotate(array(grad), *ctx.turn, array(out), back=True)
+        return out, None, None
 
 
 def _blank(like: Tensor, offsets: np.ndarray) -> Tensor:

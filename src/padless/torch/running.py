@@ -12,6 +12,7 @@ from torch import nn
 
 from padless.core import wiring
 from padless.kernels import parts as fast
+from padless.kernels.positions import look_up_sinusoids
 from padless.torch import parts
 from padless.torch.attend import Attend
 from padless.torch.machine import Machine
@@ -50,7 +51,7 @@ def _stand_in(precision: str, output_table: nn.Module, part: nn.Module) -> Any:
         case parts.Table():
             return fast.Table(weights[0], precision, scores=part is output_table)
         case parts.Sinusoids():
-            return partial(fast.look_up_sinusoids, d_model=part.d_model)
+            return partial(look_up_sinusoids, d_model=part.d_model)
         case nn.Dropout():
             return lambda x: x
     return None

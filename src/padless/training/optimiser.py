@@ -10,14 +10,15 @@ from padless.training.job import Recipe
 from padless.training.team import Team
 
 MOMENTUM = 0.95
-NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5  # Keller Jordan's quintic for Muon
+# Keller Jordan's quintic for Muon. Three rounds train as well as the usual five.
+NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 3
 ADAM_STEP_SIZE = 0.2  # the usual root mean square of AdamW's step, which Muon's is scaled to
 AVERAGE_OVER = 0.08  # about this share of the latest steps counts in the average
 NOTES = 4
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Bring every singular value of each matrix near 1."""
+    """Bring the larger singular values of each matrix near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT.contiguous()).mT
     x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)

@@ -105,6 +105,7 @@ def _shape(size: tuple[int, int, int, int], vocab_size: int, options: Options) -
         "num_heads": heads,
         "encoder_layers": encoder_layers,
         "decoder_layers": decoder_layers,
+        "positions": "sinusoidal" if d_model // (options.num_heads or heads) % 2 else "rotary",
     }
     return TransformerSettings(
         **chosen | options.pick(*SHAPE_OPTIONS) | {"vocab_size": vocab_size}, norm_first=True
