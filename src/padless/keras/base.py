@@ -51,9 +51,5 @@ class Part(keras.layers.Layer):
         super().__init__(**arguments)
         self.built = True
 
-    def new_weight(self, name: str, shape: tuple[int, ...], initializer: Any, **options: Any) -> Any:
-        with keras.name_scope(self.name):
-            return self.add_weight(shape=shape, initializer=initializer, name=name, **options)
-
     def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> None:
         return None

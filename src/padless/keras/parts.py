@@ -25,8 +25,8 @@ class Linear(Part):
     ) -> None:
         super().__init__(**arguments)
         self.activation_name = activation
-        self.kernel = self.new_weight("kernel", (inputs, outputs), "glorot_uniform")
-        self.bias = self.new_weight("bias", (outputs,), "zeros")
+        self.kernel = self.add_weight((inputs, outputs), "glorot_uniform", name="kernel")
+        self.bias = self.add_weight((outputs,), "zeros", name="bias")
 
     def call(self, x: Tensor) -> Tensor:
         inputs, outputs = self.kernel.shape
@@ -65,8 +65,8 @@ class Norm(Part):
     def __init__(self, width: int, epsilon: float, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.epsilon = epsilon
-        self.weight = self.new_weight("weight", (width,), "ones", autocast=False)
-        self.bias = self.new_weight("bias", (width,), "zeros", autocast=False)
+        self.weight = self.add_weight((width,), "ones", autocast=False, name="weight")
+        self.bias = self.add_weight((width,), "zeros", autocast=False, name="bias")
 
     def call(self, x: Tensor) -> Tensor:
         check_width(x, self.weight.shape[0])
@@ -82,7 +82,7 @@ class Table(Part):
     def __init__(self, rows: int, width: int, **arguments: Any) -> None:
         super().__init__(**arguments)
         initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
-        self.weight = self.new_weight("weight", (rows, width), initializer, autocast=False)
+        self.weight = self.add_weight((rows, width), initializer, autocast=False, name="weight")
 
     def call(self, ids: Tensor) -> Tensor:
         return ops.cast(ops.take(self.weight, ids, axis=0), self.compute_dtype)
