@@ -19,6 +19,7 @@ TOKENIZER = Tokenizer.train(TEXTS, 400)
 def test_any_text_comes_back(text):
     (ids,) = TOKENIZER.encode([text])
     assert TOKENIZER.decode([ids]) == [text]
+    assert TOKENIZER.encode(["", text, "March", text])[1::2] == [ids, ids]
     assert not set(ids) & set(TOKENIZER.special_tokens.values())
 
 

@@ -28,7 +28,9 @@ from padless.training.team import Team
 
 @pytest.fixture
 def train(phrasebook):
-    def train(sources=tuple(phrasebook), targets=tuple(phrasebook.values()), **options):
+    english, german = list(phrasebook), list(phrasebook.values())
+
+    def train(sources=english, targets=german, **options):
         return Translator.train(sources, targets, **{"steps": 5, "progress": False, "threads": 1} | options)
 
     return train

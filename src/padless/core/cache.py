@@ -58,7 +58,7 @@ class Cells:
             named = self.table[self.in_use]
             taken = np.zeros(self.capacity, bool)
             taken[named] = True
-            needed = np.count_nonzero(taken) + count
+            needed = int(taken.sum()) + count
             if self.capacity < 1.25 * needed:
                 self.capacity = max(2 * needed, 256)
             unused = np.ones(self.capacity, bool)

@@ -64,7 +64,7 @@ class Checkpoint:
             if found.get(name) != shapes.get(name):
                 raise damaged(
                     Path(folder) / WEIGHTS,
-                    f"{name} is {found.get(name, 'missing')}, but {CONFIG} asks for {shapes.get(name, 'none')}",
+                    f"{name} is {found.get(name, 'missing')}, but {CONFIG} asks for {shapes.get(name)}",
                 )
 
 

@@ -98,7 +98,7 @@ def output_table(model: Layer) -> Layer:
 
 
 def transformer(model: Layer, source: Tensor, target: Tensor, masks: tuple[Mask, Mask, Mask]) -> Tensor:
-    """Logits for the token after each target token. `masks` serve the encoder, decoder and cross attention."""
+    """Logits for the token after each target token. `masks` are for encoder, decoder and cross."""
     source_mask, target_mask, memory_mask = masks
     memory = encode(model, source, source_mask)
     return output_table(model).scores(decode(model, target, memory, target_mask, memory_mask))

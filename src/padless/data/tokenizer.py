@@ -15,6 +15,7 @@ from padless.core.errors import PadlessError
 
 SPECIAL_TOKENS = {"padding": "<pad>", "start": "<s>", "end": "</s>"}
 SMALLEST_VOCABULARY = 256 + len(SPECIAL_TOKENS)
+TEXTS_FOR_A_POOL = 512  # for fewer, the library's threads only get in the way of ours
 
 # Merges stay inside a word or a run of punctuation. Digits stand alone, so any number can be copied.
 WORD = r" ?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
@@ -56,7 +57,7 @@ class Tokenizer:
             show_progress=False,
         )
         backend.train_from_iterator(texts, trainer)
-        return cls(backend.to_str(), {role: backend.token_to_id(t) for role, t in SPECIAL_TOKENS.items()})
+        return cls(backend.to_str(), {role: number for number, role in enumerate(SPECIAL_TOKENS)})
 
     @classmethod
     def load(cls, folder: Folder) -> "Tokenizer":
@@ -83,7 +84,14 @@ class Tokenizer:
         """The ids of each text, with no special tokens."""
         if isinstance(texts, str):
             raise PadlessError("encode takes a list of texts; for one text, pass [text]")
-        return [found.ids for found in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)]
+        if not 1 < len(texts) < TEXTS_FOR_A_POOL:
+            return [one.ids for one in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)]
+        # As the "words" of one input, they are encoded apart, on this thread, with Python's lock released.
+        (found,) = self._backend.encode_batch([list(texts)], is_pretokenized=True, add_special_tokens=False)
+        sequences: list[list[int]] = [[] for _ in texts]
+        for number, token in zip(found.word_ids, found.ids, strict=True):
+            sequences[number].append(token)
+        return sequences
 
     def decode(self, sequences: Iterable[Iterable[int]]) -> list[str]:
         """The text of each sequence of ids, less special tokens."""

@@ -7,12 +7,11 @@ and memory grows only with length. The backward pass works the weights out again
 import numpy as np
 
 from padless.kernels.compiler import helper, kernel
-from padless.kernels.maths import exp, round_up, scratch
+from padless.kernels.maths import FLOAT, exp, round_up, scratch
 from padless.kernels.tiles import MANY_REGISTERS, tile_product, transpose
 from padless.kernels.vectors import LANES, count_from, if_greater, load, maximum, multiply_add, splat, store
 
 TILE_ROWS = 8 if MANY_REGISTERS else 4
-FLOAT = np.dtype(np.float32)
 add_product = tile_product(TILE_ROWS, 1)
 
 

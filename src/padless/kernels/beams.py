@@ -37,7 +37,7 @@ def advance(
         while last < len(marks) and marks[last, SENTENCE] == marks[first, SENTENCE]:
             last += 1
         length, longest = marks[first, LENGTH] + 1, marks[first, LONGEST]
-        horizon = min(length + lookahead, longest + 1) ** length_penalty
+        horizon = (length + lookahead) ** length_penalty
         best_finished, leader, taken, start = scores[first, BEST_FINISHED], -np.inf, 0, kept
         while taken < beam:
             row, score = -1, -np.inf

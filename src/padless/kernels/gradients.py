@@ -3,7 +3,7 @@
 import numpy as np
 
 from padless.kernels.compiler import kernel
-from padless.kernels.maths import exp, first_lanes, row_maximum, scratch
+from padless.kernels.maths import FLOAT, exp, first_lanes, row_maximum, scratch
 from padless.kernels.vectors import LANES, if_greater, load, multiply_add, splat, store, total
 
 
@@ -11,7 +11,7 @@ from padless.kernels.vectors import LANES, if_greater, load, multiply_add, splat
 def cross_entropy(logits: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float) -> float:
     """The summed loss with label smoothing. The logits are overwritten with their gradient."""
     width, loss = logits.shape[1], 0.0
-    powers, spread = scratch(1, width + LANES, np.dtype(np.float32)), np.float32(smoothing / width)
+    powers, spread = scratch(1, width + LANES, FLOAT), np.float32(smoothing / width)
     for row in range(len(logits)):
         label = labels[row]
         if label == padding_id:
@@ -37,7 +37,7 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray, padding_id: int, smoot
 def bias_backward(
     grad: np.ndarray, relu_output: np.ndarray, grad_before: np.ndarray, grad_bias: np.ndarray
 ) -> None:
-    """Add up the rows of `grad`. With a `relu_output`, first take it back through that, into `grad_before`."""
+    """Add up the rows of `grad`. First take it back through a `relu_output`, if any, into `grad_before`."""
     width = grad.shape[1]
     for top in range(0, len(grad), 8):
         for c in range(0, width, LANES):

@@ -10,25 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from padless.kernels.compiler import helper, kernel
-from padless.kernels.maths import Lanes, activate, exp, round_up, scratch
-from padless.kernels.tiles import INT8_SHIFT, MANY_REGISTERS, prefetch, tile_product
+from padless.kernels.maths import activate, round_up, scratch
+from padless.kernels.tiles import INT8_SHIFT, MANY_REGISTERS, tile_product
 from padless.kernels.vectors import (
     LANES,
     absolute,
-    any_greater,
     largest,
     load,
     maximum,
     multiply_add,
     splat,
     store,
-    total,
 )
 
 DTYPES = {"int8": np.int8, "bfloat16": np.uint16, "float32": np.float32}
 TILE_ROWS, PANEL = (6, 4 * LANES) if MANY_REGISTERS else (4, LANES)
 BLOCK_BYTES = 2**18  # of inputs at a time, so that they stay in the second-level cache
-add_product = tile_product(TILE_ROWS, PANEL // LANES)
+add_product = tile_product(TILE_ROWS, PANEL // LANES, fetch_ahead=True)
 add_short_product = tile_product(2, PANEL // LANES)
 
 
@@ -41,7 +39,7 @@ class Weights(NamedTuple):
 
 def pack(weight: np.ndarray, bias: np.ndarray, precision: str) -> Weights:
     """Lay out an (outputs, inputs) matrix in the order that the product reads it."""
-    outputs, inputs = weight.shape
+    outputs = len(weight)
     dtype = np.dtype(DTYPES[precision])
     stored, scale = quantise(np.ascontiguousarray(weight), np.empty(0, dtype), 0, outputs + -outputs % PANEL)
     start = (
@@ -50,8 +48,7 @@ def pack(weight: np.ndarray, bias: np.ndarray, precision: str) -> Weights:
     in_words = stored.view(np.int32).reshape(-1, PANEL, stored.shape[1] * dtype.itemsize // 4)
     panels = scratch(len(in_words) * in_words.shape[2], PANEL, np.dtype(np.int32))
     panels.reshape(len(in_words), -1, PANEL)[:] = in_words.swapaxes(1, 2)
-    # Filler outputs can then never be among the best.
-    bias = np.concatenate([bias, np.full(len(stored) - outputs, -np.inf)]).astype(np.float32)
+    bias = np.pad(bias, (0, len(stored) - outputs)).astype(np.float32)
     return Weights(panels.view(dtype), start, scale, bias)
 
 
@@ -79,20 +76,10 @@ def _tile(sums: np.ndarray, inputs: np.ndarray, row: int, rows: int, first: int,
     """The sums of `rows` rows from `row` on, for the panel of outputs that starts at `first`."""
     steps = inputs.shape[1] * inputs.itemsize // 4
     top = first // PANEL * steps
-    # Large models' weights come from main memory, so the first tiles fetch the next panel between them.
-    for ahead in range(row, min(row + TILE_ROWS, steps)):
-        for c in range(0, w.panels.shape[1], 64 // inputs.itemsize):
-            prefetch(w.panels, top + steps + ahead, c)
     if rows > 2:
         add_product(sums, w.start, inputs, w.panels, (0, row, top, 0, first), steps)
     else:
         add_short_product(sums, w.start, inputs, w.panels, (0, row, top, 0, first), steps)
-
-
-@helper
-def _outputs(sums: np.ndarray, r: int, c: int, first: int, row_scale: float, w: Weights) -> Lanes:
-    scale = load(w.scale, 0, first + c, LANES) * row_scale
-    return multiply_add(load(sums, r, c, LANES), scale, load(w.bias, 0, first + c, LANES))
 
 
 @kernel
@@ -121,62 +108,3 @@ def linear(
                     for r in range(rows):
                         y = multiply_add(load(sums, r, c, LANES), scales * row_scale[row + r], biases)
                         store(out, top + row + r, first + c, width - first - c, activate(y, activation))
-
-
-@helper
-def _insert(scores: np.ndarray, ids: np.ndarray, row: int, score: float, token: int) -> None:
-    place = scores.shape[1] - 1
-    while place > 0 and scores[row, place - 1] < score:
-        scores[row, place], ids[row, place] = scores[row, place - 1], ids[row, place - 1]
-        place -= 1
-    scores[row, place], ids[row, place] = score, token
-
-
-@kernel
-def best(
-    x: np.ndarray,
-    panels: np.ndarray,
-    start: np.ndarray,
-    scale: np.ndarray,
-    bias: np.ndarray,
-    banned: np.ndarray,
-    scores: np.ndarray,
-    ids: np.ndarray,
-) -> None:
-    """Fill `scores` and `ids` with each row's top of `log_softmax(x @ weight.T)`, which is never stored."""
-    w, last = Weights(panels, start, scale, bias), scores.shape[1] - 1
-    sums, found = scratch(TILE_ROWS, PANEL, start.dtype), np.empty(LANES, np.float32)
-    inputs, row_scale = quantise(x, panels[0], INT8_SHIFT, round_up(len(x), TILE_ROWS))
-    peaks, masses = np.full(len(x), -np.inf, np.float32), scratch(len(x), LANES, scale.dtype)
-    scores.fill(-np.inf)
-    ids.fill(0)
-    for first in range(0, len(bias), PANEL):
-        for top in range(0, len(x), TILE_ROWS):
-            rows = min(TILE_ROWS, len(x) - top)
-            _tile(sums, inputs, top, rows, first, w)
-            for row in range(top, top + rows):
-                mass, peak, floor = load(masses, row, 0, LANES), peaks[row], scores[row, last]
-                for c in range(0, PANEL, LANES):
-                    logits = _outputs(sums, row - top, c, first, row_scale[row], w)
-                    if any_greater(logits, floor):  # rare, once the first few panels are past
-                        store(found, 0, 0, LANES, logits)
-                        for lane in range(LANES):
-                            if found[lane] > floor and not _among(banned, first + c + lane):
-                                _insert(scores, ids, row, found[lane], first + c + lane)
-                                floor = scores[row, last]
-                        peaks[row] = max(peak, largest(logits))
-                        mass, peak = mass * exp(splat(peak - peaks[row])), peaks[row]
-                    mass = mass + exp(logits - peak)
-                store(masses, row, 0, LANES, mass)
-    for row in range(len(x)):
-        normaliser = peaks[row] + np.log(total(load(masses, row, 0, LANES)))
-        for place in range(last + 1):
-            scores[row, place] -= normaliser
-
-
-@helper
-def _among(tokens: np.ndarray, token: int) -> bool:
-    found = False
-    for n in range(len(tokens)):
-        found |= tokens[n] == token
-    return found

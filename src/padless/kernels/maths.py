@@ -22,6 +22,7 @@ from padless.kernels.vectors import (
 )
 
 Lanes = Any  # a vector, which exists only inside a kernel
+FLOAT = np.dtype(np.float32)
 
 ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "silu": 3}
 NONE, RELU, GELU, SILU = ACTIVATIONS.values()
@@ -38,11 +39,18 @@ def round_up(count: int, multiple: int) -> int:
 
 
 @kernel
-def scratch(rows: int, columns: int, dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line: a vector that straddles two takes twice as long to load."""
-    flat = np.zeros(rows * columns + 64, dtype)
+def uninitialised(rows: int, columns: int, dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line: a vector that straddles two takes twice as long to move."""
+    flat = np.empty(rows * columns + 64, dtype)
     skip = (64 - np.int64(flat.ctypes.data) % 64) // flat.itemsize
     return flat[skip : skip + rows * columns].reshape((rows, columns))
+
+
+@kernel
+def scratch(rows: int, columns: int, dtype: Any) -> np.ndarray:
+    zeros = uninitialised(rows, columns, dtype)
+    zeros.fill(0)
+    return zeros
 
 
 @helper

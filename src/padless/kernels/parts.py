@@ -8,8 +8,8 @@ import numpy as np
 from padless.core.cache import Cells
 from padless.core.packing import Packing, positions_of
 from padless.core.settings import AttentionSettings
-from padless.kernels import attention, cached_attention, gradients, linear, norm
-from padless.kernels.maths import ACTIVATIONS, NONE
+from padless.kernels import attention, cached_attention, gradients, linear, norm, top
+from padless.kernels.maths import ACTIVATIONS
 from padless.kernels.positions import rotate
 
 
@@ -59,25 +59,25 @@ class Table:
     def __init__(self, weight: np.ndarray, precision: str, scores: bool) -> None:
         self.weight = weight
         if scores:
-            self.weights = linear.pack(weight, np.zeros(len(weight)), precision)
+            filler = -len(weight) % top.STRIDE
+            bias = np.pad(np.zeros(len(weight)), (0, filler), constant_values=-np.inf)
+            self.logits = Linear(np.pad(weight, ((0, filler), (0, 0))), bias, None, precision)
 
     def __call__(self, ids: np.ndarray) -> np.ndarray:
         return self.weight.take(ids, 0)
 
     def scores(self, x: np.ndarray) -> np.ndarray:
-        out = np.empty((len(x), len(self.weight)), np.float32)
-        linear.linear(x, *self.weights, NONE, out)
-        return out
+        return np.ascontiguousarray(self.logits(x)[:, : len(self.weight)])
 
     def loss(self, x: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float) -> float:
-        blocks = (slice(top, top + 256) for top in range(0, len(x), 256))
+        blocks = (slice(first, first + 256) for first in range(0, len(x), 256))
         return sum(
             gradients.cross_entropy(self.scores(x[b]), labels[b], padding_id, smoothing) for b in blocks
         )
 
     def best(self, x: np.ndarray, count: int, banned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scores, ids = np.empty((len(x), count), np.float32), np.empty((len(x), count), np.int64)
-        linear.best(x, *self.weights, banned, scores, ids)
+        top.best(x, *self.logits.weights, banned, scores, ids)
         return scores, ids
 
 
@@ -86,6 +86,7 @@ class Attend:
 
     def __init__(self, settings: AttentionSettings, precision: str) -> None:
         self.num_heads, self.rotary = settings.num_heads, settings.rotary
+        self.attend_cached = cached_attention.attention_for(settings.d_model // settings.num_heads)
         # Reading the cache is bound by memory, and bfloat16 is finer than what int8 keeps.
         self.kept_as = np.float32 if precision == "float32" else np.uint16
 
@@ -117,7 +118,5 @@ class Attend:
                 rotate(key, positions, self.num_heads, key)
             self.remember(cells, key, value)
         out = np.empty_like(query)
-        cached_attention.attend_cached(
-            query, cells.stores[self], cells.table, cells.lengths, self.num_heads, out
-        )
+        self.attend_cached(query, cells.stores[self], cells.table, cells.lengths, out)
         return out

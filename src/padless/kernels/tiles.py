@@ -41,7 +41,7 @@ def _by_register(builder: Any, lanes: int, emit: Any, *vectors: Any) -> Any:
     ]
     while len(pieces) > 1:
         lanes *= 2
-        pieces = [shuffle(builder, *pieces[i : i + 2], range(lanes)) for i in range(0, len(pieces), 2)]
+        pieces = [shuffle(builder, pieces[i], pieces[i + 1], range(lanes)) for i in range(0, len(pieces), 2)]
     return pieces[0]
 
 
@@ -96,8 +96,11 @@ def _vector_at(context: Any, builder: Any, kind: Any, array: Any, row: Any, colu
     return builder.bitcast(address(context, builder, kind, array, row, column), held.as_pointer())
 
 
-def tile_product(rows: int, vectors: int) -> Any:
-    """A product for tiles of `rows` by `vectors * 16`. Every array must hold whole tiles."""
+def tile_product(rows: int, vectors: int, *, fetch_ahead: bool = False) -> Any:
+    """A product for tiles of `rows` by `vectors * 16`. Every array must hold whole tiles.
+
+    With `fetch_ahead`, the tiles that use some rows of b each ask memory for a part of the rows that follow.
+    """
     columns = range(0, vectors * LANES, LANES)
 
     @intrinsic
@@ -128,6 +131,10 @@ def tile_product(rows: int, vectors: int) -> Any:
             with cgutils.for_range(builder, args[5]) as step:
                 k = builder.add(b_row, step.index)
                 right = {c: builder.load(at(3, k, 0, column, c, WORDS), align=1) for c in columns}
+                if fetch_ahead:
+                    part = builder.urem(builder.udiv(a_row, I64(rows)), I64(vectors))
+                    soon = at(3, builder.add(k, args[5]), 0, builder.mul(part, I64(LANES)), 0, I8)
+                    call(builder, "llvm.prefetch.p0", ir.VoidType(), soon, I32(0), I32(2), I32(1))
                 for r in range(rows):
                     left = repeat(builder, builder.load(at(2, a_row, r, step.index, 0, I32), align=1))
                     for c in columns:
@@ -162,14 +169,3 @@ def transpose(_: Any, source: Any, start: Any, out: Any) -> Any:
             builder.store(row, place, align=1)
 
     return types.none(source, types.intp, out), generate
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """Ask for this place to be brought near. It may lie outside the array."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        place = builder.bitcast(address(context, builder, array, *args), I8.as_pointer())
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
-
-    return types.none(array, types.intp, types.intp), generate

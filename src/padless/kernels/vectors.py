@@ -112,8 +112,8 @@ def fused_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return call(builder, "llvm.fmuladd.v16f32", FLOATS, a, b, c)
 
 
-def _any_greater(builder: Any, a: Any, b: Any) -> Any:
-    return builder.icmp_unsigned("!=", builder.bitcast(_greater(builder, a, b), I16), I16(0))
+def _lanes_above(builder: Any, a: Any, b: Any) -> Any:
+    return builder.zext(builder.bitcast(_greater(builder, a, b), I16), I64)
 
 
 splat = _lanewise(lambda _, a: a, 1)
@@ -121,7 +121,7 @@ absolute = _lanewise(lambda builder, a: call(builder, "llvm.fabs.v16f32", FLOATS
 maximum = _lanewise(_maximum, 2)
 multiply_add = _lanewise(fused_multiply_add, 3)
 if_greater = _lanewise(lambda builder, a, b, yes, no: builder.select(_greater(builder, a, b), yes, no), 4)
-any_greater = _lanewise(_any_greater, 2, types.boolean)
+lanes_above = _lanewise(_lanes_above, 2, types.int64)  # a bit for each
 total = _lanewise(lambda builder, a: _fold(builder, a, ir.IRBuilder.fadd), 1, types.float32)
 largest = _lanewise(lambda builder, a: _fold(builder, a, _maximum), 1, types.float32)
 count_from = _lanewise(lambda builder, a: builder.fadd(a, FLOATS([float(n) for n in range(LANES)])), 1)

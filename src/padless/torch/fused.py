@@ -144,14 +144,14 @@ def _attend(
 class _Rotate(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, positions: np.ndarray, num_heads: int) -> Tensor:
-        out, ctx.turn = x.new_empty(x.shape), (positions, num_heads)
-        rotate(array(x), *ctx.turn, array(out))
+        out, ctx.positions, ctx.num_heads = x.new_empty(x.shape), positions, num_heads
+        rotate(array(x), positions, num_heads, array(out))
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         out = grad.new_empty(grad.shape)
-        rotate(array(grad), *ctx.turn, array(out), back=True)
+        rotate(array(grad), ctx.positions, ctx.num_heads, array(out), back=True)
         return out, None, None
 
 

@@ -1,5 +1,7 @@
 """The small modules that layers are made of. Fast paths swap these and leave the wiring alone."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,7 +11,7 @@ from padless.core.positions import sinusoids
 from padless.core.settings import Activation
 from padless.torch.ops import TorchOps
 
-ACTIVATIONS = {"relu": F.relu, "gelu": F.gelu, "silu": F.silu}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu, "silu": F.silu}
 
 
 class Linear(nn.Linear):
@@ -26,7 +28,7 @@ class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.in_features)
         y = F.linear(x, self.weight, self.bias)
-        return y if self.activation is None else ACTIVATIONS[self.activation](y)  # type: ignore[operator]
+        return y if self.activation is None else ACTIVATIONS[self.activation](y)
 
 
 class Add(nn.Module):

@@ -20,7 +20,7 @@ def swap_parts(module: nn.Module, stand_in: Callable[[nn.Module], Any]) -> Any:
         return module
     if isinstance(module, nn.ModuleList):
         return list(children.values())
-    twin = _plain_class(type(module))()
+    twin = _plain_class(type(module))()  # type: ignore[arg-type]
     vars(twin).update({name: value for name, value in vars(module).items() if name[0] != "_"}, **children)
     return twin
 

@@ -1,14 +1,13 @@
 """What a user may set for a run. Whatever is left out follows from the data and the budget."""
 
 import tomllib
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
 from padless.core.errors import PadlessError
 from padless.core.settings import Activation, Positions, check_positive, check_rate
-from padless.data.lines import read_lines
+from padless.data.lines import File, read_lines
 from padless.data.tokenizer import SMALLEST_VOCABULARY
 
 LONGEST_RUN_MINUTES = 60 * 24 * 366
@@ -38,7 +37,7 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     subword_dropout: float | None = None
 
     @classmethod
-    def of(cls, given: dict[str, Any], config: Path | str | None = None) -> "Options":
+    def of(cls, given: dict[str, Any], config: File | None = None) -> "Options":
         """Those `given`, and for the rest those in the TOML file `config`."""
         given = {name: value for name, value in given.items() if value is not None}
         filed = {} if config is None else _read_toml(config)
@@ -67,7 +66,7 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
             raise PadlessError(f"{where}{name} cannot be {values[name]!r}. {problem}.") from None
 
 
-def _read_toml(path: Path | str) -> dict[str, Any]:
+def _read_toml(path: File) -> dict[str, Any]:
     try:
         table = tomllib.loads("\n".join(read_lines(path)))
     except tomllib.TOMLDecodeError as error:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, replace
+from typing import Any
 
 from padless.core.errors import PadlessError
 from padless.core.settings import TransformerSettings
@@ -23,6 +24,7 @@ SHAPES = [
 TOKENS_SEEN_PER_WEIGHT = 2.5  # a model that the budget can show fewer is too large
 WEIGHTS_PER_TOKEN_OF_DATA = 10  # and so is one with more
 EPOCHS_WITHOUT_A_BUDGET = 40
+EPOCHS_REMEMBERED = 5  # weight decay forgets a step after this many; it curbs overfitting better than dropout
 SHAPE_OPTIONS = *SIZES, "activation", "gated", "positions"
 
 
@@ -70,15 +72,24 @@ def choose(
     # Each doubling of the passes over the data, past a few, calls for more noise.
     repetition = max(0.0, math.log2(seen / target_tokens / 4))
     batch_tokens = 2 ** round(math.log2(min(max(math.sqrt(seen), 512), 32_768, max(target_tokens / 8, 128))))
+    learning_rate = options.learning_rate or 0.008 * math.sqrt(128 / settings.d_model) * (
+        0.25 if start else 1
+    )
+    steps_in_an_epoch = target_tokens / (options.batch_tokens or batch_tokens)
     recipe = {
         "batch_tokens": batch_tokens,
-        "learning_rate": 0.008 * math.sqrt(128 / settings.d_model) * (1 if start is None else 0.25),
-        "weight_decay": 0.05,
+        "learning_rate": learning_rate,
+        "weight_decay": 0.01
+        if start
+        else min(1 / (learning_rate * EPOCHS_REMEMBERED * steps_in_an_epoch), 0.5),
         "label_smoothing": 0.1,
-        "subword_dropout": 0.0,
+        "subword_dropout": min(0.025 * repetition, 0.1),
         "seed": options.seed,
     }
-    dropout = round(min(0.07 * repetition, 0.3), 2) if options.dropout is None else options.dropout
+    recipe = {
+        name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in recipe.items()
+    }
+    dropout = round(min(0.035 * repetition, 0.2), 2) if options.dropout is None else options.dropout
     return replace(settings, dropout=dropout), Recipe(**recipe | options.pick(*recipe))
 
 
@@ -99,7 +110,7 @@ def _shape(size: tuple[int, int, int, int], vocab_size: int, options: Options) -
     elif options.num_heads is not None:
         d_model += -d_model % (2 * options.num_heads)
     heads = max(count for count in range(1, min(max(4, d_model // 64), 64) + 1) if d_model % count == 0)
-    chosen = {
+    chosen: dict[str, Any] = {
         "d_model": d_model,
         "d_ff": d_ff,
         "num_heads": heads,

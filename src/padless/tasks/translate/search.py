@@ -21,7 +21,7 @@ class Search:
     banned: tuple[int, ...]  # never written
     beam: int = 5
     length_penalty: float = 1.0  # a finished hypothesis scores log-probability / length ** this
-    # With both of these infinite, no beam that could win is dropped.
+    # With both of these infinite, no beam is dropped.
     margin: float = 3.0  # drop a beam this many nats behind its sentence's best
     lookahead: float = 4.0  # or one that this many certain tokens would not lift above a finished one
     rows: int = 192  # beams in a step: enough to reuse each weight, few enough to stay in the cache

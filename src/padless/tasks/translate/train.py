@@ -68,7 +68,7 @@ def train(
     if out is not None:
         checkpoint.check_destination(out, overwrite)
     earlier = None if start_from is None else _read_translator(start_from)
-    earlier_shape = earlier and TransformerSettings(**earlier.saved.config.settings)
+    earlier_shape = TransformerSettings(**earlier.saved.config.settings) if earlier else None
     least = recipes.check_shape(options, earlier_shape)
     _check_memory(least, 1)
 
@@ -155,8 +155,8 @@ def _check_memory(shape: TransformerSettings, processes: int) -> None:
     needed = processes * (BYTES_PER_WEIGHT * shape.matrix_weights() + 10**5 * layers)
     if needed > (held := psutil.virtual_memory().total):
         raise PadlessError(
-            f"a model of {shape.matrix_weights():,} weights needs about {needed / 1e9:,.0f} GB to train, and this "
-            f"machine has {held / 1e9:,.0f} GB. Lower d_model, d_ff, vocab_size or the number of layers."
+            f"a model of {shape.matrix_weights():,} weights needs about {needed / 1e9:,.0f} GB to train, "
+            f"and this machine has {held / 1e9:,.0f} GB. Lower d_model, d_ff, vocab_size or the layers."
         )
 
 

@@ -70,7 +70,7 @@ class Translator:
         checkpoint.write(self.saved, folder, overwrite)
 
     @overload
-    def translate(self, texts: str, **options: Any) -> str: ...  # type: ignore[overload-overlap]
+    def translate(self, texts: str, **options: Any) -> str: ...
     @overload
     def translate(self, texts: Iterable[str], **options: Any) -> list[str]: ...
     def translate(self, texts: str | Iterable[str], **options: Any) -> str | list[str]:

@@ -1,0 +1,1 @@
+"""padless beside its peers. docs/benchmarks.md gives the method."""

@@ -1,0 +1,80 @@
+"""The training peer: python -m benchmarks.nn_transformer DATA MODEL PRECISION SEED prints tokens a second."""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pad_sequence
+
+from benchmarks.measure import BATCH_TOKENS_EACH, DROPOUT, SMALL, VOCAB_SIZE
+from padless import Tokenizer
+from padless.torch import sinusoidal_positions
+
+WARM_UP_STEPS, STEPS = 12, 24
+
+
+class Peer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        width = SMALL["d_model"]
+        self.tokens = nn.Embedding(VOCAB_SIZE, width)
+        nn.init.normal_(self.tokens.weight, std=width**-0.5)
+        self.positions, self.dropout = sinusoidal_positions(256, width), nn.Dropout(DROPOUT)
+        shape = SMALL["num_heads"], SMALL["encoder_layers"], SMALL["decoder_layers"], SMALL["d_ff"]
+        self.layers = nn.Transformer(width, *shape, DROPOUT, batch_first=True, norm_first=True)
+        # Dropout where padless has it, on embeddings and residuals only.
+        for module in self.layers.modules():
+            if isinstance(module, nn.MultiheadAttention):
+                module.dropout = 0.0
+            elif isinstance(module, nn.TransformerEncoderLayer | nn.TransformerDecoderLayer):
+                module.dropout = nn.Identity()
+
+    def embed(self, ids: torch.Tensor) -> torch.Tensor:
+        return self.dropout(self.tokens(ids) * SMALL["d_model"] ** 0.5 + self.positions[: ids.shape[1]])
+
+    def forward(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        padding, later = source == 0, nn.Transformer.generate_square_subsequent_mask(target.shape[1] - 1)
+        masks = {"src_key_padding_mask": padding, "memory_key_padding_mask": padding, "tgt_mask": later}
+        decoded = self.layers(self.embed(source), self.embed(target[:, :-1]), **masks, tgt_is_causal=True)
+        logits = (decoded @ self.tokens.weight.T).flatten(0, 1)
+        return nn.functional.cross_entropy(
+            logits, target[:, 1:].flatten(), ignore_index=0, label_smoothing=0.1
+        )
+
+
+def sorted_batches(folder: Path, model: Path, seed: int) -> list[list[torch.Tensor]]:
+    tokenizer = Tokenizer.load(model)
+    sides = [(folder / f"train.{language}").read_text("utf-8").splitlines() for language in ("en", "de")]
+    sources, targets = ([tokenizer.encode([text])[0] for text in side] for side in sides)
+    order = np.lexsort((list(map(len, sources)), list(map(len, targets))))
+    numbers = np.cumsum([len(targets[n]) + 1 for n in order]) // BATCH_TOKENS_EACH
+    return [
+        [
+            pad_sequence(
+                [torch.tensor([*start, *side[n], tokenizer.end_id]) for n in order[numbers == number]], True
+            )
+            for side, start in ((sources, []), (targets, [tokenizer.start_id]))
+        ]
+        for number in np.random.default_rng(seed).permutation(numbers[-1])[:STEPS]
+    ]
+
+
+def main(folder: str, model_folder: str, precision: str, seed: str) -> None:
+    model, batches = Peer(), sorted_batches(Path(folder), Path(model_folder), int(seed))
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-3, (0.9, 0.98), fused=True)
+    for timed in batches[:WARM_UP_STEPS], batches:
+        began = time.perf_counter()
+        for source, target in timed:
+            with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
+                loss = model(source, target)
+            loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    print(sum(int(target[:, 1:].count_nonzero()) for _, target in batches) / (time.perf_counter() - began))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
