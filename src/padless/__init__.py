@@ -7,13 +7,28 @@ from padless.core.errors import PadlessError, PadlessWarning
 
 if TYPE_CHECKING:
     from padless.data.tokenizer import Tokenizer
+    from padless.tasks.classify import Classifier
+    from padless.tasks.embed import Embedder
     from padless.tasks.loading import load
+    from padless.tasks.tag import Tagger
     from padless.tasks.translate.translator import Translator
 
-__all__ = ["PadlessError", "PadlessWarning", "Tokenizer", "Translator", "load"]
+__all__ = [
+    "Classifier",
+    "Embedder",
+    "PadlessError",
+    "PadlessWarning",
+    "Tagger",
+    "Tokenizer",
+    "Translator",
+    "load",
+]
 
 # Imported on first use, so that `import padless` loads no framework.
 _HOMES = {
+    "Classifier": "padless.tasks.classify",
+    "Embedder": "padless.tasks.embed",
+    "Tagger": "padless.tasks.tag",
     "Tokenizer": "padless.data.tokenizer",
     "Translator": "padless.tasks.translate.translator",
     "load": "padless.tasks.loading",

@@ -104,7 +104,7 @@ def changed(**changes):
     [
         ("config.json", None, "no config.json"),
         ("config.json", lambda content: content[:40], "config.json is damaged"),
-        ("config.json", lambda _: b'{"model_type": "bert"}', "not a padless model"),
+        ("config.json", lambda _: b'{"model_type": "bert"}', "missing or wrong"),
         ("config.json", changed(padless_format=2), "Upgrade padless"),
         ("config.json", changed(num_heads=3), "d_model=8 into num_heads=3"),
         ("config.json", changed(d_ff="wide"), "d_ff"),

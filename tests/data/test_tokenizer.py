@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from padless import Tokenizer
 from padless.core.packing import Packed
 from padless.data.demo import demo_pairs
-from padless.tasks.translate.examples import split_subwords
+from padless.training.noise import split_subwords
 
 TEXTS = list(demo_pairs(300))
 TOKENIZER = Tokenizer.train(TEXTS, 400)
@@ -33,6 +33,6 @@ def test_pairs_are_shifted_by_one_and_padded():
 
 def test_split_subwords_spell_the_same_text():
     whole = Packed.of(TOKENIZER.encode(TEXTS))
-    split = split_subwords(whole, TOKENIZER.halves(), 0.5, np.random.default_rng(0))
+    split, _ = split_subwords(whole, TOKENIZER.halves(), 0.5, np.random.default_rng(0), None)
     assert len(split.ids) > 1.05 * len(whole.ids)
     assert TOKENIZER.decode(np.split(split.ids, split.offsets[1:-1])) == TEXTS

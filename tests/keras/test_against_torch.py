@@ -30,9 +30,15 @@ OPTIONS = {
     "norm_epsilon": st.sampled_from([1e-6, 1e-5, 0.1]),
     "dropout": st.sampled_from([0.0, 0.5]),
     "attention_dropout": st.sampled_from([0.0, 0.5]),
+    "token_types": st.sampled_from([0, 2]),
+    "pooling": st.sampled_from(["mean", "first", "max", "none"]),
+    "pooler": st.sampled_from(["tanh", "relu", "none"]),
+    "labels": st.sampled_from([(), ("a", "b", "c")]),
+    **dict.fromkeys(["scaled", "normed", "unit_length", "share_embeddings", "output_bias"], st.booleans()),
     **dict.fromkeys(["gated", "rotary", "norm_first", "cross_attention", "tie_embeddings"], st.booleans()),
 } | {name: st.just(size) for name, size in SIZES.items()}
 LAYERS = [name for name in KINDS if name in padless.torch.__all__]
+WHOLE_MODELS = "Transformer", "TextEncoder"
 
 
 def any_options(kind):
@@ -44,8 +50,8 @@ def twins(kind, options):
     """A PyTorch layer, and the Keras layer that opens its checkpoint."""
     torch.manual_seed(0)
     theirs = getattr(padless.torch, kind)(**options).eval()
-    for weight in theirs.parameters():
-        weight.data += 0.05 * torch.randn_like(weight)  # so that biases and norms count too
+    for weight in theirs.state_dict().values():
+        weight += 0.05 * torch.randn_like(weight)  # so that biases and norms count too
     with tempfile.TemporaryDirectory() as folder:
         padless.torch.save(theirs, folder)
         return padless.keras.load(folder), theirs
@@ -64,6 +70,10 @@ def inputs_for(kind, options, rng):
     if kind in ("Transformer", "TokenEmbedding"):
         ids = [rng.integers(5, size=(2, length)) for length in (keys, queries)]
         return ids if kind == "Transformer" else ids[:1], {}
+    if kind == "TextEncoder":
+        ids = rng.integers(5, size=(2, keys))
+        ids[:, 0] = 1  # a text starts with a real token
+        return [ids, rng.integers(2, size=ids.shape)], {}
     if kind == "MultiHeadAttention":
         arguments = {"mask": mask(keys), "causal": bool(rng.integers(2))}
         return [vectors(queries), vectors(keys), vectors(keys)], arguments
@@ -84,6 +94,10 @@ def test_outputs_gradients_and_attention_weights_agree(kind, data, seed):
     their_inputs = [torch.tensor(array, requires_grad=array.dtype == np.float32) for array in arrays]
     their_arguments = {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in arguments.items()}
     expected = theirs(*their_inputs, **their_arguments)
+    # At a text's padding Keras's encoder gives zeros, which nothing reads.
+    real = arrays[0] != options["padding_id"] if kind == "TextEncoder" else None
+    compared = real if real is not None and expected.ndim == 3 else ...
+    expected = expected[compared]
     direction = rng.standard_normal(expected.shape, np.float32)
     expected.backward(torch.tensor(direction))
 
@@ -91,7 +105,7 @@ def test_outputs_gradients_and_attention_weights_agree(kind, data, seed):
     vectors = [x for x in inputs if x.dtype.is_floating]
     with tf.GradientTape() as tape:
         tape.watch(vectors)
-        found = ours(inputs) if kind == "Transformer" else ours(*inputs, **arguments)
+        found = (ours(inputs) if kind in WHOLE_MODELS else ours(*inputs, **arguments))[compared]
     of_vectors, of_weights = tape.gradient(found, (vectors, weights), tf.constant(direction))
 
     assert_allclose(found, expected.detach(), atol=1e-5, rtol=0)
@@ -105,6 +119,8 @@ def test_outputs_gradients_and_attention_weights_agree(kind, data, seed):
             expected = theirs.attention_weights(*their_inputs[:2], **their_arguments)
         found = ours.attention_weights(*arrays[:2], **arguments)
         as_numpy = tf.nest.map_structure(lambda x: x if x is None else x.numpy(), (found, expected))
+        if real is not None:
+            as_numpy = [[layer.swapaxes(1, 2)[real] for layer in side] for side in as_numpy]
         torch.testing.assert_close(*as_numpy, atol=1e-5, rtol=0)
 
 
@@ -115,7 +131,7 @@ def test_weights_have_the_same_names_and_shapes_and_come_back_unchanged(kind, da
     ours, theirs = twins(kind, data.draw(any_options(kind)))
     shapes = {name: weight.shape for name, weight in checkpoint_weights(ours).items()}
     assert shapes == {name: weight.shape for name, weight in theirs.state_dict().items()}
-    assert len({weight.path for weight in ours.trainable_weights}) == len(shapes)
+    assert len({weight.path for _, weight in named_weights(ours)}) == len(shapes)
     with tempfile.TemporaryDirectory() as folder:
         padless.keras.save(ours, folder)
         back = padless.torch.load(folder)

@@ -18,8 +18,11 @@ CAPS = {"AVX2": AVX2, "AVX-VNNI": AVX2 + ",+avxvnni", "portable": "+sse2"}
 TOP_OF_RANGE = """
 import numpy as np
 from padless.kernels import parts, processor
-signs = np.array([[1], [-1]], np.float32).repeat(256, 1)
-print(processor.int8_instructions(), parts.Linear(signs, np.zeros(2), None, "int8")(signs).round(2).tolist())
+from padless.kernels.linear import quantise
+flat = np.tile(np.kron([1, 1, 1, -1], [1, 1, 1, -1]), 16)  # at the top even after its columns are turned
+x = np.array([flat, -flat, np.ones(256)], np.float32)
+assert (abs(quantise(x[:2], np.empty(0, np.int8), 0, 2)[0]) == 127).all()
+print(processor.int8_instructions(), parts.Linear(x[::2], np.zeros(2), None, "int8")(x).round(2).tolist())
 """
 
 
@@ -39,7 +42,10 @@ def capped(name):
 
 @pytest.mark.parametrize("name", CAPS)
 def test_int8_does_not_saturate_at_the_top_of_its_range(name):
-    assert python("-c", TOP_OF_RANGE, **capped(name)) == f"{name} [[256.0, -256.0], [-256.0, 256.0]]\n"
+    assert (
+        python("-c", TOP_OF_RANGE, **capped(name))
+        == f"{name} [[256.0, 64.0], [-256.0, -64.0], [64.0, 256.0]]\n"
+    )
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from padless.core.cache import Cells
 from padless.core.packing import Packing, offsets_of
 from padless.core.settings import AttentionSettings
 from padless.kernels import parts as fast
+from padless.kernels.linear import quantise
 from padless.torch import parts
 from padless.torch.attend import Attend
 
@@ -28,7 +29,7 @@ def randn(*shape):
     st.integers(1, 30),
     st.integers(1, 150),
     st.integers(1, 150),
-    st.sampled_from([None, "relu", "gelu", "silu"]),
+    st.sampled_from([None, "relu", "gelu", "silu", "tanh"]),
 )
 @example(700, 1100, 70, "gelu")  # several blocks of rows
 @torch.no_grad()
@@ -40,11 +41,11 @@ def test_linear(precision, rows, inputs, outputs, activation):
     assert_allclose(found, plain(tensor(x)), atol=TOLERANCE[precision] * size + 1e-6)
 
 
-def test_int8_is_exact_on_whole_numbers():
-    chance = np.random.default_rng(0)
-    x, weight = (chance.integers(-127, 128, (rows, 67)).astype(np.float32) for rows in (9, 70))
-    x[:, 0] = weight[:, 1] = 127
-    assert_array_equal(fast.Linear(weight, np.zeros(70), None, "int8")(x), x @ weight.T)
+def test_int8_sums_are_exact():
+    x, weight, like = randn(9, 67), randn(70, 67), np.empty(0, np.int8)
+    (left, left_scale), (right, right_scale) = (quantise(m, like, 0, len(m)) for m in (x, weight))
+    expected = (left.astype(np.int64) @ right.T) * left_scale[:, None] * right_scale
+    assert_allclose(fast.Linear(weight, np.zeros(70), None, "int8")(x), expected, rtol=3e-7)
 
 
 @precisions
@@ -60,7 +61,7 @@ def test_a_row_ignores_its_company(precision):
 @given(st.integers(1, 14), st.integers(1, 40), st.integers(8, 300), st.integers(1, 6))
 @torch.no_grad()
 def test_best_is_the_top_of_the_log_softmax(precision, rows, width, words, count):
-    table, x, banned = fast.Table(randn(words, width), precision, True), randn(rows, width), np.array([0, 3])
+    table, x, banned = fast.Table(randn(words, width), precision), randn(rows, width), np.array([0, 3])
     plain = parts.Table(words, width)
     plain.scores = lambda _: tensor(table.scores(x))  # test_linear judges these
     scores, ids = table.best(x, count, banned)

@@ -37,7 +37,7 @@ def test_blank_texts_stay_blank(translator):
 
 def test_an_overlong_sentence_is_translated_in_parts_and_the_caller_told(translator):
     lines = ["A dog runs.", "A cat sleeps, " * 30]
-    with pytest.warns(PadlessWarning, match="line 2 was longer .* in parts"):
+    with pytest.warns(PadlessWarning, match="line 2, was longer .* in parts"):
         assert translator.translate(lines)[1].count("Katze") > 3
     with pytest.raises(PadlessError, match="line 2 would be longer"):
         translator.translate(lines, strict=True)

@@ -22,6 +22,7 @@ from padless.training.batches import in_batches, split_evenly
 from padless.training.job import Recipe
 from padless.training.optimiser import Optimiser
 from padless.training.options import Options
+from padless.training.run import Run
 from padless.training.schedule import Schedule
 from padless.training.team import Team
 
@@ -56,7 +57,7 @@ def test_workers_agree_with_one_process(train, monkeypatch, workers):
         "steps": 8,
     }
     alone = train(**options)
-    monkeypatch.setattr(launch, "count_workers", lambda plan: workers)
+    monkeypatch.setattr(launch, "count_workers", lambda job: workers)
     together = train(**options, threads=workers)
     assert together.card["workers"] == workers
     assert together.card["valid_loss"] == pytest.approx(alone.card["valid_loss"], abs=1e-3)
@@ -101,9 +102,9 @@ def test_skipped_pairs_are_reported_with_their_lines(train):
 
 
 def test_no_held_out_source_is_trained_on(phrasebook):
-    learned, held = Corpus.read(
-        list(phrasebook) * 3, list(phrasebook.values()) * 3, "", None, False
-    ).hold_out(0)
+    run = Run()
+    corpus = Corpus.read(list(phrasebook) * 3, list(phrasebook.values()) * 3, [], "", run)
+    learned, held = corpus.split(run.held_out(corpus.sources, corpus.name))
     assert not set(learned.sources) & set(held.sources)
     assert 0 < len(held) == 3 * len(phrasebook) - len(learned)
 

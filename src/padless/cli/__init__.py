@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(train.app, name="train")
-for command in run.translate, run.evaluate, run.info, demo.demo:
+for command in run.translate, run.classify, run.tag, run.embed, run.evaluate, run.info, demo.demo:
     app.command()(command)
 
 

@@ -1,67 +1,158 @@
 """The commands that use a model."""
 
-from itertools import chain
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import padless
-from padless.cli.shared import AsJson, Device, Encoding, Model, Precision, Strict, Threads, show
-from padless.data.lines import read_blocks
+from padless.cli.shared import (
+    AsJson,
+    Device,
+    Encoding,
+    Label,
+    Model,
+    Precision,
+    Strict,
+    Text,
+    Threads,
+    show,
+    with_options,
+)
+from padless.core.errors import PadlessError
+from padless.data.lines import check_readable, read_blocks
 
-Beam = Annotated[int, Option(help="How many translations to keep in the running; 1 is greedy.")]
-LengthPenalty = Annotated[float, Option(help="Higher favours longer output.")]
+Beam = Annotated[
+    int | None, Option(help="Translations kept in the running; 1 is greedy. [default: 5, or the model's]")
+]
+LengthPenalty = Annotated[
+    float | None, Option(help="Higher favours longer output. [default: 1, or the model's]")
+]
+Input = Annotated[Path | None, Argument(help="One text a line, or a table. [default: standard input]")]
 
 
+def machine_options(precision: Precision = "auto", device: Device = None, threads: Threads = None) -> None:
+    """What every command that runs a model takes."""
+
+
+def _load(model: str, verb: str | None, files: list[Path | None], machine: dict[str, Any]) -> Any:
+    for file in filter(None, files):  # before a model is downloaded
+        check_readable(file)
+    loaded = padless.load(model, **machine)
+    if verb not in (None, loaded.verb):
+        raise PadlessError(f"{model} cannot {verb}. It is a model for `padless {loaded.verb}`.")
+    return loaded
+
+
+def _or_standard_input(file: Path | None) -> Path | None:
+    return None if file == Path("-") else file
+
+
+@with_options(machine_options)
 def translate(
     model: Model,
     file: Annotated[Path | None, Argument(help="One text a line. [default: standard input]")] = None,
-    beam: Beam = 5,
-    length_penalty: LengthPenalty = 1.0,
+    beam: Beam = None,
+    length_penalty: LengthPenalty = None,
     strict: Strict = False,
     encoding: Encoding = None,
-    precision: Precision = "auto",
-    device: Device = None,
-    threads: Threads = None,
+    **machine: Any,
 ) -> None:
     """Translate text: one line out for each line in."""
-    file = None if file == Path("-") else file
+    translator = _load(model, "translate", [file := _or_standard_input(file)], machine)
     blocks = read_blocks(file, encoding)
-    first = [] if file is None else next(blocks, [])  # a bad file is refused before the model loads
-    translator = padless.load(model, precision=precision, device=device, threads=threads)
-    options = {"beam": beam, "length_penalty": length_penalty, "strict": strict}
-    for lines in translator.translate_blocks(chain([first], blocks), **options):  # type: ignore[arg-type]
+    for lines in translator.translate_blocks(blocks, beam=beam, length_penalty=length_penalty, strict=strict):
         print("".join(" ".join(line.splitlines()) + "\n" for line in lines), end="", flush=True)
 
 
+@with_options(machine_options)
+def classify(
+    model: Model,
+    file: Input = None,
+    text: Text = None,
+    strict: Strict = False,
+    encoding: Encoding = None,
+    **machine: Any,
+) -> None:
+    """Give each text a label and its probability. A table keeps its other columns."""
+    classifier = _load(model, "classify", [file := _or_standard_input(file)], machine)
+    classifier.classify_file(file, text=text, encoding=encoding, strict=strict)
+
+
+@with_options(machine_options)
+def tag(
+    model: Model,
+    file: Input = None,
+    text: Text = None,
+    strict: Strict = False,
+    encoding: Encoding = None,
+    **machine: Any,
+) -> None:
+    """Find the entities in each text, as JSON Lines. No text is ever cut."""
+    _load(model, "tag", [file := _or_standard_input(file)], machine).tag_file(
+        file, text=text, encoding=encoding
+    )
+
+
+@with_options(machine_options)
+def embed(
+    model: Model,
+    out: Annotated[Path, Option(metavar="FILE.npy", help="Gets a row for each text, in order.")],
+    file: Input = None,
+    text: Text = None,
+    strict: Strict = False,
+    encoding: Encoding = None,
+    **machine: Any,
+) -> None:
+    """Turn each text into a vector."""
+    embedder = _load(model, "embed", [file := _or_standard_input(file)], machine)
+    rows = embedder.embed_file(file, out, text=text, encoding=encoding, strict=strict)
+    print(f"Wrote {rows:,} vectors of width {embedder.settings.d_model} to {out}", file=sys.stderr)
+
+
+@with_options(machine_options)
 def evaluate(
     model: Model,
     files: Annotated[
-        list[Path], Argument(help="The source, then one or more references.", show_default=False)
+        list[Path], Argument(help="The labelled file; for a translator, the source and references.")
     ],
+    text: Text = None,
+    label: Label = None,
     tokenize: Annotated[
-        str, Option(help="BLEU's tokeniser: 13a, intl, char, zh, or none if tokenised.")
-    ] = "13a",
-    beam: Beam = 5,
-    length_penalty: LengthPenalty = 1.0,
+        str | None, Option(help="BLEU's tokeniser: 13a, intl, char, zh, or none. [default: 13a]")
+    ] = None,
+    beam: Beam = None,
+    length_penalty: LengthPenalty = None,
     strict: Strict = False,
     encoding: Encoding = None,
-    precision: Precision = "auto",
-    device: Device = None,
-    threads: Threads = None,
     as_json: AsJson = False,
+    **machine: Any,
 ) -> None:
-    """Score a translator with sacreBLEU's BLEU and chrF."""
-    translator = padless.load(model, precision=precision, device=device, threads=threads)
-    scores = translator.evaluate(
-        *files, tokenize=tokenize, encoding=encoding, beam=beam, length_penalty=length_penalty, strict=strict
+    """Score a model: BLEU and chrF, accuracy and macro F1, entity F1, or Spearman's correlation."""
+    loaded = _load(model, None, list(files), machine)
+    searching = {"tokenize": tokenize, "beam": beam, "length_penalty": length_penalty}
+    columns = {"text": text or None, "label": label}
+    fitting = {"translate": searching, "tag": {}}.get(loaded.verb, columns)
+    given = {name: value for name, value in (searching | columns).items() if value is not None}
+    if stray := given.keys() - fitting.keys():
+        raise PadlessError(
+            f"--{stray.pop().replace('_', '-')} does not apply to a model for `padless {loaded.verb}`"
+        )
+    if len(files) > 1 and loaded.verb != "translate":
+        raise PadlessError(f"a model for `padless {loaded.verb}` is scored on one file, not {len(files)}")
+    show(
+        loaded.evaluate(
+            *files, encoding=encoding, **given, **({} if loaded.verb == "tag" else {"strict": strict})
+        ),
+        as_json,
     )
-    show(scores, as_json)
 
 
 def info(
-    model: Annotated[str | None, Argument(help="A model's folder. [default: this machine]")] = None,
+    model: Annotated[
+        str | None, Argument(help="A folder or a Hugging Face name. [default: this machine]")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a model's card, or the fast paths that this machine gets."""
@@ -70,9 +161,9 @@ def info(
 
         show(describe(), as_json)
     else:
-        from padless.core import checkpoint
+        from padless.pretrained import open_model
 
-        config = checkpoint.read(model).config
+        config = open_model(model).config
         show(
             {"kind": config.kind, "settings": config.settings, "task": config.task} | config.training, as_json
         )

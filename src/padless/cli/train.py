@@ -2,33 +2,30 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
 import padless
-from padless.cli.shared import AsJson, Device, Encoding, Strict, Threads, show
+from padless.cli.shared import AsJson, Device, Encoding, Label, Strict, Text, Threads, show, with_options
+from padless.core.errors import PadlessError
 
 app = Typer(
-    help="Train a model. Its size and recipe follow from the data and the budget.", no_args_is_help=True
+    help="Train a model. Its size and recipe follow from the data and the budget. With no budget, training "
+    "ends when validation stops improving. Ctrl-C ends it early and saves the model.",
+    no_args_is_help=True,
 )
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
+Valid = Annotated[Path | None, Option(metavar="FILE", help="[default: held out of training]")]
 
 
-@app.command()
-def translate(
-    source: Annotated[Path, Argument(help="One text a line.", show_default=False)],
-    target: Annotated[Path, Argument(help="What each of those lines should become.", show_default=False)],
+def training_options(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to save the model in.")],
-    valid: Annotated[
-        tuple[Path, Path] | None,
-        Option(metavar="SOURCE TARGET", help="[default: pairs held out of training]"),
-    ] = None,
     minutes: Annotated[float | None, Option(help="Wall time for the whole command.")] = None,
     steps: Annotated[int | None, Option(help="A budget that repeats exactly.")] = None,
     start_from: Annotated[
-        Path | None, Option("--from", metavar="MODEL", help="Go on from this model.")
+        str | None, Option("--from", metavar="MODEL", help="Fine-tune this folder or Hugging Face model.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in the --out folder.")] = False,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
@@ -40,7 +37,9 @@ def translate(
     decoder_layers: int | None = None,
     positions: Annotated[str | None, Option(help="rotary, sinusoidal or learned.")] = None,
     vocab_size: Annotated[int | None, Option(help="The most subwords to learn.")] = None,
-    batch_tokens: Annotated[int | None, Option(help="Target tokens in a step.")] = None,
+    batch_tokens: Annotated[
+        int | None, Option(help="Tokens in a step; a translator counts the targets'.")
+    ] = None,
     dropout: float | None = None,
     strict: Strict = False,
     encoding: Encoding = None,
@@ -49,13 +48,55 @@ def translate(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Learn to turn each line of SOURCE into the same line of TARGET.
+    """What every training command takes."""
 
-    With no budget, training ends when validation stops improving. Ctrl-C ends it early and saves the model.
-    """
-    options = {name: value for name, value in locals().items() if name not in ("source", "target", "as_json")}
+
+def _train(task: str, *inputs: Any, as_json: bool, **options: Any) -> None:
     began = time.time()  # before PyTorch is imported
-    card = padless.Translator.train(source, target, began=began, **options).card
-    show({"model": str(out)} | card, as_json)
+    card = getattr(padless, task).train(*inputs, began=began, **options).card
+    show({"model": str(options["out"])} | card, as_json)
     if card["ended_by"] == "an interrupt":
         raise Exit(INTERRUPTED)
+
+
+@app.command()
+@with_options(training_options)
+def translate(
+    files: Annotated[
+        list[Path], Argument(metavar="SOURCE TARGET | TABLE", help="Two line-aligned files, or one table.")
+    ],
+    valid: Annotated[
+        tuple[Path, Path] | None, Option(metavar="SOURCE TARGET", help="[default: held out of training]")
+    ] = None,
+    source: Annotated[str | None, Option(metavar="COLUMN", help="The table's column of texts.")] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="And of what they should become.")] = None,
+    **options: Any,
+) -> None:
+    """Learn to turn each line of SOURCE into the same line of TARGET."""
+    if len(files) > 2:
+        raise PadlessError(f"give a source and a target file, or one table, not {len(files)} files")
+    _train("Translator", *files, valid=valid, source=source, target=target, **options)
+
+
+@app.command()
+@with_options(training_options)
+def classify(
+    file: Annotated[Path, Argument(help='CSV, TSV, JSON Lines, Parquet, or "label text" lines.')],
+    valid: Valid = None,
+    text: Text = None,
+    label: Label = None,
+    **options: Any,
+) -> None:
+    """Learn a label for each text, or for each pair of texts."""
+    _train("Classifier", file, valid=valid, text=text, label=label, **options)
+
+
+@app.command()
+@with_options(training_options)
+def tag(
+    file: Annotated[Path, Argument(help="CoNLL: a word and its tag on each line.")],
+    valid: Valid = None,
+    **options: Any,
+) -> None:
+    """Learn to find entities, such as names and places."""
+    _train("Tagger", file, valid=valid, **options)

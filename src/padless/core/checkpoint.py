@@ -16,7 +16,9 @@ from padless.core import settings
 from padless.core.errors import PadlessError
 
 FORMAT = 1
-CONFIG, WEIGHTS, TOKENIZER = FILES = ("config.json", "model.safetensors", "tokenizer.json")
+CONFIG, WEIGHTS, TOKENIZER = "config.json", "model.safetensors", "tokenizer.json"
+TARGET_TOKENIZER = "target_tokenizer.json"
+FILES = CONFIG, WEIGHTS, TOKENIZER, TARGET_TOKENIZER
 # A save counts from the moment its finished files are renamed to this folder; they then move up one by one.
 COMMITTED = ".padless-saved"
 UNFINISHED = ".padless-saving-"
@@ -30,6 +32,7 @@ KINDS: dict[str, type[settings.Settings]] = {
     "Encoder": settings.EncoderSettings,
     "Decoder": settings.DecoderSettings,
     "Transformer": settings.TransformerSettings,
+    "TextEncoder": settings.TextEncoderSettings,
 }
 
 Folder = str | os.PathLike[str]
@@ -40,6 +43,7 @@ class Config(msgspec.Struct, kw_only=True):
     kind: str  # the layer's class
     settings: dict[str, Any]  # its constructor's arguments
     special_tokens: dict[str, int] = {}
+    has_target_tokenizer: bool = False
     task: dict[str, Any] = {}  # how the model is put to work; each task reads its own keys
     training: dict[str, Any] = {}  # the recipe, the data's size and the scores
 
@@ -56,6 +60,11 @@ class Checkpoint:
     config: Config
     weights: dict[str, np.ndarray]  # float32, named by attribute; a linear layer's is (outputs, inputs)
     tokenizer: str | None = None  # the text of tokenizer.json
+    target_tokenizer: str | None = None  # where targets are cut into the same tokens by other rules
+
+    @property
+    def settings(self) -> Any:
+        return KINDS[self.config.kind](**self.config.settings)
 
     def check_fits(self, shapes: Mapping[str, tuple[int, ...]], folder: Folder) -> None:
         """Refuse weights that are not those of the layer that the config describes."""
@@ -81,14 +90,21 @@ def read(folder: Folder) -> Checkpoint:
     for name, weight in weights.items():
         if not np.isfinite(weight).all():
             raise damaged(folder / WEIGHTS, f"{name} holds values that are not finite")
-    if config.kind == "Transformer":  # caught here, a huge size in the config allocates nothing
-        wanted = settings.TransformerSettings(**config.settings).matrix_weights()
+    saved = Checkpoint(config, weights)
+    if isinstance(saved.settings, settings.ModelSettings):  # caught here, a huge size allocates nothing
+        wanted = saved.settings.matrix_weights()
         if wanted > (held := sum(weight.size for weight in weights.values())):
             raise damaged(folder, f"{CONFIG} asks for {wanted:,} weights or more, and {WEIGHTS} has {held:,}")
-    text = (
-        _read_file(folder, TOKENIZER, lambda path: path.read_text("utf-8")) if config.special_tokens else None
-    )
-    return Checkpoint(config, weights, text)
+    if config.special_tokens:
+        saved.tokenizer = _read_file(folder, TOKENIZER, _read_text)
+    if config.has_target_tokenizer:
+        saved.target_tokenizer = _read_file(folder, TARGET_TOKENIZER, _read_text)
+    return saved
+
+
+def is_ours(folder: Path) -> bool:
+    config = _current(folder, CONFIG)
+    return config.is_file() and b"padless_format" in config.read_bytes()
 
 
 def check_destination(folder: Folder, overwrite: bool) -> None:
@@ -105,8 +121,7 @@ def check_destination(folder: Folder, overwrite: bool) -> None:
             f"{folder} is not empty. Choose another folder, or replace the model in it with --overwrite "
             "(overwrite=True in Python)."
         )
-    config = _current(folder, CONFIG)
-    if names & set(FILES) and not (config.is_file() and b"padless_format" in config.read_bytes()):
+    if names & set(FILES) and not is_ours(folder):
         raise PadlessError(
             f"{folder} holds {', '.join(sorted(names & set(FILES)))}, which padless did not write and will "
             "not replace. Choose another folder."
@@ -126,6 +141,8 @@ def write(checkpoint: Checkpoint, folder: Folder, overwrite: bool = False) -> No
     }
     if checkpoint.tokenizer is not None:
         contents[TOKENIZER] = checkpoint.tokenizer.encode()
+    if checkpoint.target_tokenizer is not None:
+        contents[TARGET_TOKENIZER] = checkpoint.target_tokenizer.encode()
     unfinished = Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=folder))
     try:
         for name, content in contents.items():
@@ -161,6 +178,10 @@ def _read_file(folder: Path, name: str, parse: Callable[[Path], Any]) -> Any:
         raise
     except (ValueError, TypeError, msgspec.DecodeError, safetensors.SafetensorError) as error:
         raise damaged(path, error) from None
+
+
+def _read_text(path: Path) -> str:
+    return path.read_text("utf-8")
 
 
 class _OtherFormat(PadlessError):

@@ -6,6 +6,8 @@ from itertools import chain
 
 import numpy as np
 
+ROUND_TOKENS_TO = 32  # in training, since oneDNN compiles a kernel for each new size
+
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
@@ -54,8 +56,15 @@ class Packed:
         offsets = offsets_of(lengths)
         return Packed(self.ids[np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)], offsets)
 
+    def padded(self, padding_id: int) -> np.ndarray:
+        """(sequences, longest)."""
+        real = np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]
+        grid = np.full(real.shape, padding_id, self.ids.dtype)
+        grid[real] = self.ids[: self.offsets[-1]]
+        return grid
+
     def filled(self, multiple: int, filler_id: int) -> "Packed":
-        """With filler up to a multiple of tokens, for libraries that compile a kernel for each new size."""
+        """With filler up to a multiple of tokens."""
         filler = np.full(-len(self.ids) % multiple, filler_id, self.ids.dtype)
         return Packed(np.concatenate([self.ids, filler]), self.offsets)
 

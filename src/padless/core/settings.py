@@ -12,6 +12,8 @@ from padless.core.errors import PadlessError
 
 Activation = Literal["relu", "gelu", "silu"]
 Positions = Literal["sinusoidal", "learned", "rotary", "none"]
+Pooling = Literal["mean", "first", "max", "none"]
+Pooler = Literal["tanh", "relu", "none"]
 
 LEARNED_POSITIONS = 512  # rows of a learned position table when max_length is not given
 
@@ -79,11 +81,16 @@ class EmbeddingSettings(Settings):
     max_length: int | None = None  # longer inputs are refused
     dropout: float = 0.1
     padding_id: int = 0
+    scaled: bool = True  # by √d_model
+    token_types: int = 0  # 2 tells the texts of a pair apart
+    normed: bool = False  # a norm before the dropout, as in BERT
+    norm_epsilon: float = 1e-5
 
     def __post_init__(self) -> None:
         check_positive(vocab_size=self.vocab_size, d_model=self.d_model, max_length=self.max_length)
         check_rate(dropout=self.dropout)
         check_choice("positions", self.positions, Positions)
+        check_positive(token_types=self.token_types or None)
         if not 0 <= self.padding_id < self.vocab_size:
             raise PadlessError(f"padding_id={self.padding_id} is outside vocab_size={self.vocab_size}")
         if self.positions == "learned" and self.max_length is None:
@@ -137,30 +144,65 @@ class DecoderSettings(EncoderSettings, DecoderLayerSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TransformerSettings(BlockSettings, EmbeddingSettings):
+class ModelSettings(BlockSettings, EmbeddingSettings):
+    """What every model that starts from token ids takes."""
+
     d_model: int = 512
     num_heads: int = 8
     d_ff: int = 2048
-    encoder_layers: int = 6
-    decoder_layers: int = 6
-    tie_embeddings: bool = True  # score the next token with the embedding table
 
     def __post_init__(self) -> None:
         BlockSettings.__post_init__(self)
         EmbeddingSettings.__post_init__(self)
-        check_positive(encoder_layers=self.encoder_layers, decoder_layers=self.decoder_layers)
 
     def stack(self, num_layers: int) -> dict[str, Any]:
-        """Arguments for the encoder or the decoder."""
+        """Arguments for an encoder or a decoder."""
         return self.of(BlockSettings, num_layers=num_layers, rotary=self.positions == "rotary")
 
     def matrix_weights(self) -> int:
-        """How many weights the matrices hold, known before any is allocated."""
-        attention = 4 * self.d_model**2
-        feed_forward = (3 if self.gated else 2) * self.d_model * self.d_ff
-        tables = (1 if self.tie_embeddings else 2) * self.vocab_size * self.d_model
-        encoder = self.encoder_layers * (attention + feed_forward)
-        return tables + encoder + self.decoder_layers * (2 * attention + feed_forward)
+        """How many weights the layers' matrices and the token tables hold, known before any is allocated."""
+        raise NotImplementedError
+
+    def layer_weights(self, attentions: int = 1) -> int:
+        return self.d_model * (4 * attentions * self.d_model + (3 if self.gated else 2) * self.d_ff)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerSettings(ModelSettings):
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    tie_embeddings: bool = True  # score the next token with the decoder's embedding table
+    share_embeddings: bool = True  # one embedding for the source and the target
+    output_bias: bool = False  # a fixed number added to each token's logit, as in Marian
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive(encoder_layers=self.encoder_layers, decoder_layers=self.decoder_layers)
+
+    def matrix_weights(self) -> int:
+        tables = (3 - self.tie_embeddings - self.share_embeddings) * self.vocab_size * self.d_model
+        return (
+            tables + self.encoder_layers * self.layer_weights() + self.decoder_layers * self.layer_weights(2)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextEncoderSettings(ModelSettings):
+    encoder_layers: int = 6
+    pooling: Pooling = "mean"  # how a text's tokens become one vector; "none" answers for each token
+    unit_length: bool = False  # of that vector
+    pooler: Pooler = "none"  # the activation of one more linear layer before the head
+    labels: tuple[str, ...] = ()  # the head gives a logit for each; with none, there is no head
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive(encoder_layers=self.encoder_layers)
+        check_choice("pooling", self.pooling, Pooling)
+        check_choice("pooler", self.pooler, Pooler)
+        object.__setattr__(self, "labels", tuple(map(str, self.labels)))
+
+    def matrix_weights(self) -> int:
+        return self.vocab_size * self.d_model + self.encoder_layers * self.layer_weights()
 
 
 # The keyword options of each constructor, for editors and type checkers.
@@ -181,6 +223,10 @@ class EmbeddingOptions(TypedDict, total=False):
     max_length: int | None
     dropout: float
     padding_id: int
+    scaled: bool
+    token_types: int
+    normed: bool
+    norm_epsilon: float
 
 
 class BlockOptions(FeedForwardOptions, total=False):
@@ -198,10 +244,22 @@ class DecoderOptions(EncoderOptions, total=False):
     cross_attention: bool
 
 
-class TransformerOptions(BlockOptions, EmbeddingOptions, total=False):
+class ModelOptions(BlockOptions, EmbeddingOptions, total=False):
     d_model: int
     num_heads: int
     d_ff: int
     encoder_layers: int
+
+
+class TransformerOptions(ModelOptions, total=False):
     decoder_layers: int
     tie_embeddings: bool
+    share_embeddings: bool
+    output_bias: bool
+
+
+class TextEncoderOptions(ModelOptions, total=False):
+    pooling: Pooling
+    unit_length: bool
+    pooler: Pooler
+    labels: Any  # a sequence of strings

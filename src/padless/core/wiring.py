@@ -24,11 +24,15 @@ class Watched:
     weights: list[Tensor] = field(default_factory=list)
 
 
-def embed(layer: Layer, ids: Tensor, positions: Tensor) -> Tensor:
-    x = layer.tokens(ids) * layer.settings.d_model**0.5
+def embed(layer: Layer, ids: Tensor, positions: Tensor, types: Tensor) -> Tensor:
+    x = layer.tokens(ids)
+    if layer.settings.scaled:
+        x = x * layer.settings.d_model**0.5
     if layer.positions is not None:
         x = x + layer.positions(positions)
-    return layer.dropout(x)
+    if layer.types is not None:
+        x = x + layer.types(ids * 0 if types is None else types)
+    return layer.dropout(x if layer.norm is None else layer.norm(x))
 
 
 def attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: Mask, causal: bool) -> Tensor:
@@ -88,13 +92,17 @@ def decode(
     memory_mask: Mask,
     positions: Tensor = None,
 ) -> Tensor:
-    x = model.embedding(target, positions)
+    x = target_embedding(model)(target, positions)
     return model.decoder(x, memory, target_mask=target_mask, memory_mask=memory_mask)
+
+
+def target_embedding(model: Layer) -> Layer:
+    return model.embedding if model.target_embedding is None else model.target_embedding
 
 
 def output_table(model: Layer) -> Layer:
     """The table whose rows score the next token."""
-    return model.embedding.tokens if model.output_tokens is None else model.output_tokens
+    return target_embedding(model).tokens if model.output_tokens is None else model.output_tokens
 
 
 def transformer(model: Layer, source: Tensor, target: Tensor, masks: tuple[Mask, Mask, Mask]) -> Tensor:
@@ -102,3 +110,15 @@ def transformer(model: Layer, source: Tensor, target: Tensor, masks: tuple[Mask,
     source_mask, target_mask, memory_mask = masks
     memory = encode(model, source, source_mask)
     return output_table(model).scores(decode(model, target, memory, target_mask, memory_mask))
+
+
+def text_encoder(
+    model: Layer, ids: Tensor, mask: Mask, positions: Tensor = None, types: Tensor = None
+) -> Tensor:
+    """A vector for each text or each token; or, with a head, a logit for each label."""
+    x = model.encoder(model.embedding(ids, positions, types), mask=mask)
+    if model.pool is not None:
+        x = model.pool(x, mask=mask)
+    if model.pooler is not None:
+        x = model.pooler(x)
+    return x if model.head is None else model.head(model.dropout(x))

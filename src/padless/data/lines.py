@@ -46,14 +46,19 @@ def read_blocks(path: File | None, encoding: str | None = None) -> Iterator[list
             count += len(lines)
 
 
+def check_readable(path: File) -> Path:
+    found = Path(path).expanduser()
+    if found.is_dir() or not os.access(found, os.R_OK):
+        cause = (
+            "it is a folder" if found.is_dir() else "permission denied" if found.exists() else "no such file"
+        )
+        raise PadlessError(f"cannot read {path}: {cause}")
+    return found
+
+
 def _read_text(path: File | None, name: object, encoding: str | None) -> Iterator[str]:
     """Pieces of the text, and an empty one at its end."""
-    try:
-        source: Any = nullcontext(sys.stdin.buffer) if path is None else Path(path).expanduser().open("rb")
-    except OSError as error:
-        raise PadlessError(
-            f"cannot read {name}: {error.strerror.lower() if error.strerror else error}"
-        ) from None
+    source: Any = nullcontext(sys.stdin.buffer) if path is None else check_readable(path).open("rb")
     with source as file:
         data, line = file.read1(BLOCK_BYTES), 1
         encoding = encoding or json.detect_encoding(

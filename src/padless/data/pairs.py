@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from padless.core.errors import PadlessError
 from padless.data.lines import File, read_lines
@@ -24,7 +25,7 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def check_texts(texts: Iterable[str], name: str) -> list[str]:
+def check_texts(texts: Iterable[Any], name: str) -> list[str]:
     listed = list(texts)
     for number, text in enumerate(listed):
         if not isinstance(text, str):
@@ -33,6 +34,18 @@ def check_texts(texts: Iterable[str], name: str) -> list[str]:
             text.encode()
         except UnicodeEncodeError:
             raise PadlessError(f"{name}[{number}] holds half of a surrogate pair: {text!r:.60}") from None
+    return listed
+
+
+def check_inputs(inputs: Iterable[Any]) -> list[Any]:
+    """Each is a text, or a pair of texts."""
+    if isinstance(inputs, str | os.PathLike):
+        raise PadlessError(f"expected a list of texts, not the single {inputs!r:.60}")
+    listed = [one if isinstance(one, str) or not isinstance(one, Iterable) else tuple(one) for one in inputs]
+    for side in 0, 1:
+        check_texts(
+            (one[side] if isinstance(one, tuple) and len(one) == 2 else one for one in listed), "texts"
+        )
     return listed
 
 

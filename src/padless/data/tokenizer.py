@@ -1,17 +1,23 @@
 """Text to subword ids and back, for both frameworks."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tokenizers
-from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError
+from padless.core.packing import Packed
+from padless.data.marks import Marks
+from padless.pretrained import open_model
+
+Text = str | Sequence[str]  # one text, or a pair
 
 SPECIAL_TOKENS = {"padding": "<pad>", "start": "<s>", "end": "</s>"}
 SMALLEST_VOCABULARY = 256 + len(SPECIAL_TOKENS)
@@ -22,7 +28,7 @@ WORD = r" ?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
 
 
 class Tokenizer:
-    """Byte-level byte-pair encoding: every text has ids, and the ids give that very text back."""
+    """One that `train` makes is byte-level: every text has ids, and the ids give that very text back."""
 
     def __init__(self, text: str, special_tokens: dict[str, int]) -> None:
         """From the text of a `tokenizer.json`. Most callers want `train` or `load`."""
@@ -30,11 +36,14 @@ class Tokenizer:
         self.padding_id, self.start_id, self.end_id = (special_tokens[role] for role in SPECIAL_TOKENS)
         self._backend = tokenizers.Tokenizer.from_str(text)
         self._backend.encode_special_tokens = True  # "</s>" in a user's text is text
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self.marks = Marks.of(self._backend)
         self.vocab_size: int = self._backend.get_vocab_size()
 
     @classmethod
-    def train(cls, texts: Iterable[str], vocab_size: int = 8000) -> "Tokenizer":
-        """Learn up to `vocab_size` subwords; little text gives fewer."""
+    def train(cls, texts: Iterable[str], vocab_size: int = 8000, *, lowercase: bool = False) -> "Tokenizer":
+        """Learn up to `vocab_size` subwords; little text gives fewer. With `lowercase`, case is lost."""
         if vocab_size < SMALLEST_VOCABULARY:
             raise PadlessError(
                 f"vocab_size must be at least {SMALLEST_VOCABULARY}, a token for each byte and "
@@ -42,6 +51,8 @@ class Tokenizer:
             )
         backend = tokenizers.Tokenizer(models.BPE())
         backend.normalizer = normalizers.Prepend(" ")  # a word is the same token at the start of a line
+        if lowercase:
+            backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), backend.normalizer])
         backend.pre_tokenizer = pre_tokenizers.Sequence(
             [
                 pre_tokenizers.Split(tokenizers.Regex(WORD), "isolated"),
@@ -49,6 +60,9 @@ class Tokenizer:
             ]
         )
         backend.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", 1, 0)])
+        backend.post_processor = processors.TemplateProcessing(
+            "<s> $A </s>", "<s> $A </s> $B:1 </s>:1", [("<s>", 1), ("</s>", 2)]
+        )
         trainer = trainers.BpeTrainer(
             vocab_size=vocab_size,
             min_frequency=2,
@@ -61,8 +75,8 @@ class Tokenizer:
 
     @classmethod
     def load(cls, folder: Folder) -> "Tokenizer":
-        """The tokenizer saved with a model."""
-        return cls.of(checkpoint.read(folder), folder)
+        """The tokenizer of a saved model, or of a Hugging Face one."""
+        return cls.of(open_model(folder), folder)
 
     @classmethod
     def of(cls, saved: Checkpoint, folder: Folder) -> "Tokenizer":
@@ -90,7 +104,7 @@ class Tokenizer:
         (found,) = self._backend.encode_batch([list(texts)], is_pretokenized=True, add_special_tokens=False)
         sequences: list[list[int]] = [[] for _ in texts]
         for number, token in zip(found.word_ids, found.ids, strict=True):
-            sequences[number].append(token)
+            sequences[number or 0].append(token)
         return sequences
 
     def decode(self, sequences: Iterable[Iterable[int]]) -> list[str]:
@@ -100,20 +114,39 @@ class Tokenizer:
     def batch(self, texts: Sequence[str], *, start: bool = False, end: bool = True) -> np.ndarray:
         """Ids as one padded array (texts, longest), ready for a `TokenEmbedding`."""
         rows = [[self.start_id] * start + ids + [self.end_id] * end for ids in self.encode(texts)]
-        padded = np.full((len(rows), max(map(len, rows), default=0)), self.padding_id, np.int32)
-        for row, ids in zip(padded, rows, strict=True):
-            row[: len(ids)] = ids
-        return padded
+        return Packed.of(rows).padded(self.padding_id)
 
     def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[tuple[Any, Any], np.ndarray]:
         """`(source, target), labels` for training a `Transformer` that `padless translate` can run."""
         return (self.batch(sources), self.batch(targets, start=True, end=False)), self.batch(targets)
 
+    def encode_with_ends(self, text: str) -> tuple[list[int], np.ndarray]:
+        """A text's ids, and where in it each token ends."""
+        (found,) = self._backend.encode_batch([text], add_special_tokens=False)
+        return found.ids, np.array([end for _, end in found.offsets], np.int64)
+
+    def marked(self, texts: Sequence[Text], longest: int) -> tuple[Packed, np.ndarray, list[bool]]:
+        """Texts or pairs as a `TextEncoder` takes them: ids, token types, and which were cut to `longest`."""
+        ids = iter(
+            self.encode([part for text in texts for part in ([text] if isinstance(text, str) else text)])
+        )
+        rows = [
+            self.marks.around(next(ids), None if isinstance(t, str) else next(ids), longest) for t in texts
+        ]
+        packed = Packed.of([row[0] for row in rows])
+        is_second = packed.positions >= np.repeat([row[1] for row in rows], packed.lengths)
+        return packed, (is_second * self.marks.second_type).astype(np.int32), [row[2] for row in rows]
+
+    def encoder_inputs(self, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+        """`(ids, types)` of texts or pairs, each padded to (texts, longest), for a `TextEncoder`."""
+        packed, types, _ = self.marked(texts, sys.maxsize)
+        return packed.padded(self.padding_id), Packed(types, packed.offsets).padded(0)
+
     def halves(self) -> np.ndarray:
         """(vocab_size, 2): the two tokens that were merged into each token, or -1 for none."""
         model = json.loads(self.text)["model"]
         ids, halves = model["vocab"], np.full((self.vocab_size, 2), -1, np.int32)
-        for left, right in reversed(model["merges"]):
+        for left, right in reversed(model.get("merges", [])):
             halves[ids[left + right]] = ids[left], ids[right]
         return halves
 

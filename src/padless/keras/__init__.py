@@ -4,7 +4,7 @@ try:
     import keras  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"padless.keras needs Keras and a back end ({error}). Run: pip install 'padless[keras]'",
+        f"padless.keras needs its extra ({error}). In padless's folder: pip install '.[keras]'",
         name=error.name,
     ) from None
 
@@ -19,6 +19,7 @@ from padless.keras.layers import (
     TokenEmbedding,
 )
 from padless.keras.saving import load, save
+from padless.keras.text_encoder import TextEncoder
 from padless.keras.transformer import Transformer
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "EncoderLayer",
     "FeedForward",
     "MultiHeadAttention",
+    "TextEncoder",
     "TokenEmbedding",
     "Transformer",
     "attention_weights",

@@ -41,14 +41,21 @@ class TokenEmbedding(Block):
             self.positions = Sinusoids(settings.d_model, **self.child("positions"))
         elif settings.positions == "learned" and settings.max_length:
             self.positions = Table(settings.max_length, settings.d_model, **self.child("positions"))
+        self.types = None
+        if settings.token_types:
+            self.types = Table(settings.token_types, settings.d_model, **self.child("types"))
+        self.norm = _norm(self, "norm") if settings.normed else None
         self.dropout = Dropout(settings.dropout, **self.child("dropout"))
 
-    def call(self, ids: Tensor, positions: Tensor = None, *, training: bool | None = None) -> Tensor:
+    def call(
+        self, ids: Tensor, positions: Tensor = None, types: Tensor = None, *, training: bool | None = None
+    ) -> Tensor:
         if positions is None:
             length = ops.shape(ids)[-1]
             check_traced_length(length, self.settings.max_length)
             positions = ops.arange(length)
-        return wiring.embed(self, ops.cast(ids, "int32"), ops.cast(positions, "int32"))
+        types = None if types is None else ops.cast(types, "int32")
+        return wiring.embed(self, ops.cast(ids, "int32"), ops.cast(positions, "int32"), types)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
         """True for real tokens, False for padding."""

@@ -9,20 +9,23 @@ from keras import ops
 from padless.core.checks import check_width
 from padless.core.ops import Tensor
 from padless.core.positions import sinusoids
-from padless.core.settings import Activation
+from padless.core.settings import TextEncoderSettings
 from padless.keras.base import Part
 from padless.keras.dropout import survivors
 from padless.keras.functional import at_least_float32
 
-ACTIVATIONS = {"relu": ops.relu, "gelu": partial(ops.gelu, approximate=False), "silu": ops.silu}
+ACTIVATIONS = {
+    "relu": ops.relu,
+    "gelu": partial(ops.gelu, approximate=False),
+    "silu": ops.silu,
+    "tanh": ops.tanh,
+}
 
 
 class Linear(Part):
     """A linear map with its activation."""
 
-    def __init__(
-        self, inputs: int, outputs: int, activation: Activation | None = None, **arguments: Any
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, activation: str | None = None, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.activation_name = activation
         self.kernel = self.add_weight((inputs, outputs), "glorot_uniform", name="kernel")
@@ -83,12 +86,19 @@ class Table(Part):
         super().__init__(**arguments)
         initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
         self.weight = self.add_weight((rows, width), initializer, autocast=False, name="weight")
+        self.bias: Any = None
+
+    def add_bias(self) -> None:
+        self.bias = self.add_weight(
+            self.weight.shape[:1], "zeros", autocast=False, trainable=False, name="bias"
+        )
 
     def call(self, ids: Tensor) -> Tensor:
         return ops.cast(ops.take(self.weight, ids, axis=0), self.compute_dtype)
 
     def scores(self, x: Tensor) -> Tensor:
-        return ops.matmul(x, ops.transpose(ops.cast(self.weight, x.dtype)))
+        scores = ops.matmul(x, ops.transpose(ops.cast(self.weight, x.dtype)))
+        return scores if self.bias is None else scores + ops.cast(self.bias, x.dtype)
 
 
 class Sinusoids(Part):
@@ -98,3 +108,22 @@ class Sinusoids(Part):
 
     def call(self, positions: Tensor) -> Tensor:
         return ops.cast(sinusoids(ops, ops.cast(positions, "float32"), self.d_model), self.compute_dtype)
+
+
+class Pool(Part):
+    """One vector for each text, from its real tokens."""
+
+    def __init__(self, settings: TextEncoderSettings, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.pooling, self.unit_length = settings.pooling, settings.unit_length
+
+    def call(self, x: Tensor, *, mask: Tensor) -> Tensor:
+        real = mask[..., None]
+        if self.pooling == "first":
+            pooled = x[:, 0]
+        elif self.pooling == "max":
+            pooled = ops.max(ops.where(real, x, ops.min(x)), 1)
+        else:
+            shares = ops.cast(real, x.dtype)
+            pooled = ops.sum(x * shares, 1) / ops.maximum(ops.sum(shares, 1), 1)
+        return ops.normalize(pooled) if self.unit_length else pooled

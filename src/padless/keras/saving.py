@@ -12,6 +12,7 @@ from padless.core.checkpoint import Checkpoint, Config, Folder
 from padless.core.errors import PadlessError
 from padless.data.tokenizer import Tokenizer
 from padless.keras.base import PACKAGE
+from padless.pretrained import open_model
 
 
 def save(model: Any, folder: Folder, tokenizer: Tokenizer | None = None, *, overwrite: bool = False) -> None:
@@ -23,8 +24,8 @@ def save(model: Any, folder: Folder, tokenizer: Tokenizer | None = None, *, over
 
 
 def load(folder: Folder) -> Any:
-    """The layer that either framework, or the command line, saved there; in the global dtype policy."""
-    saved = checkpoint.read(folder)
+    """The layer that either framework, or the command line, saved there, or a Hugging Face model."""
+    saved = open_model(folder)
     kind = keras.saving.get_registered_object(f"{PACKAGE}>{saved.config.kind}")
     if kind is None:
         raise PadlessError(f"{folder} holds a {saved.config.kind}, which only padless.torch.load opens")

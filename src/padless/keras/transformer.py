@@ -9,14 +9,15 @@ from padless.core import settings as s
 from padless.core import wiring
 from padless.core.errors import PadlessError
 from padless.core.ops import Tensor
-from padless.keras.base import Block, public
+from padless.keras.base import public
 from padless.keras.layers import Decoder, Encoder, TokenEmbedding
 from padless.keras.masks import watch
+from padless.keras.model import LogitsModel
 from padless.keras.parts import Table
 
 
 @public
-class Transformer(Block, keras.Model):
+class Transformer(LogitsModel):
     """`(source, target)` ids, each (batch, length), to logits for the token after each target token.
 
     Both sides share one vocabulary. Padding is masked by its id, and counts in no loss or metric. With no
@@ -25,16 +26,19 @@ class Transformer(Block, keras.Model):
 
     kind = s.TransformerSettings
 
-    def __init__(self, vocab_size: int, **options: Any) -> None:
-        super().__init__(vocab_size=vocab_size, autocast=False, **options)
-
     def declare(self, settings: s.TransformerSettings) -> None:
         self.embedding = TokenEmbedding(**settings.of(s.EmbeddingSettings), **self.child("embedding"))
+        self.target_embedding = None
+        if not settings.share_embeddings:
+            each = settings.of(s.EmbeddingSettings)
+            self.target_embedding = TokenEmbedding(**each, **self.child("target_embedding"))
         self.encoder = Encoder(**settings.stack(settings.encoder_layers), **self.child("encoder"))
         self.decoder = Decoder(**settings.stack(settings.decoder_layers), **self.child("decoder"))
         self.output_tokens = None
         if not settings.tie_embeddings:
             self.output_tokens = Table(settings.vocab_size, settings.d_model, **self.child("output_tokens"))
+        if settings.output_bias:
+            wiring.output_table(self).add_bias()
 
     def call(self, inputs: Sequence[Tensor], *, training: bool | None = None) -> Tensor:
         if not isinstance(inputs, list | tuple) or len(inputs) != 2:
@@ -45,19 +49,6 @@ class Transformer(Block, keras.Model):
 
     def compute_mask(self, inputs: Sequence[Tensor], previous_mask: Any = None) -> Tensor:
         return self.embedding.compute_mask(inputs[1])
-
-    def compile(self, optimizer: Any = "rmsprop", loss: Any = None, *arguments: Any, **options: Any) -> None:
-        """As in Keras, but the loss defaults to cross-entropy from logits."""
-        if loss is None:
-            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        elif loss == "sparse_categorical_crossentropy":  # it would take logits for probabilities, silently
-            raise PadlessError(f"a Transformer gives logits, which loss={loss!r} misreads. Leave `loss` out.")
-        super().compile(optimizer, loss, *arguments, **options)
-
-    def compile_from_config(self, config: dict[str, Any]) -> None:
-        """Keras leaves a loaded model uncompiled if it has its own `compile`, unless it has this too."""
-        self.compile(**keras.saving.deserialize_keras_object(config))
-        self.optimizer.build(self.trainable_variables)
 
     def export(self, filepath: Any, format: str = "tf_saved_model", **options: Any) -> Any:
         """As in Keras, but the signature defaults to `(source, target)` of any batch and lengths."""

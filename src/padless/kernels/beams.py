@@ -2,11 +2,23 @@
 
 import numpy as np
 
-from padless.kernels.compiler import kernel
+from padless.kernels.compiler import helper, kernel
 
 # A beam is a row of `marks`, a row of `scores` and a row of `tokens`. A sentence's beams are adjacent.
 SENTENCE, LENGTH, LONGEST = range(3)  # the columns of marks
 SCORE, BEST_FINISHED = range(2)  # the columns of scores
+
+
+@helper
+def _repeats(tokens: np.ndarray, row: int, length: int, token: int, ngram: int) -> bool:
+    """Whether `token` would end a run of `ngram` that the row already holds."""
+    for last in range(ngram - 1, length if ngram else -1):
+        same = tokens[row, last] == token
+        for back in range(1, ngram):
+            same &= tokens[row, last - back] == tokens[row, length - back]
+        if same:
+            return True
+    return False
 
 
 @kernel
@@ -16,17 +28,15 @@ def advance(
     tokens: np.ndarray,
     next_scores: np.ndarray,
     next_ids: np.ndarray,
-    end_id: int,
-    beam: int,
-    length_penalty: float,
-    margin: float,
-    lookahead: float,
+    rules: tuple[int, int, int, int, int],
+    scoring: tuple[float, float, float],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Extend the beams by each row's likeliest next ids, which come best first.
 
     Gives the new beams' parents, newest ids, marks, scores and tokens; and a row (parent, score, is cut)
     for each hypothesis that ended, which holds its parent's tokens.
     """
+    (end_id, first_id, beam, shortest, ngram), (length_penalty, margin, lookahead) = rules, scoring
     room, kept, ended = len(marks) * min(beam, next_ids.shape[1]), 0, 0
     parents, newest = np.empty(room, np.int64), np.empty(room, np.int64)
     new_scores, endings = np.empty((room, 2)), np.empty((len(marks), 3))
@@ -39,6 +49,9 @@ def advance(
         length, longest = marks[first, LENGTH] + 1, marks[first, LONGEST]
         horizon = (length + lookahead) ** length_penalty
         best_finished, leader, taken, start = scores[first, BEST_FINISHED], -np.inf, 0, kept
+        if length == 1 and first_id >= 0:
+            parents[kept], newest[kept], new_scores[kept, SCORE] = first, first_id, 0
+            kept, taken = kept + 1, beam
         while taken < beam:
             row, score = -1, -np.inf
             for other in range(first, last):
@@ -50,7 +63,7 @@ def advance(
                 break
             token = next_ids[row, offered[row]]
             offered[row] += 1
-            if token == end_id and length == 1:  # an empty answer would drop the sentence
+            if (token == end_id and length <= shortest) or _repeats(tokens, row, length - 1, token, ngram):
                 continue
             leader, taken = max(leader, score), taken + 1
             if token == end_id:

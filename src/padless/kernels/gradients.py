@@ -3,8 +3,8 @@
 import numpy as np
 
 from padless.kernels.compiler import kernel
-from padless.kernels.maths import FLOAT, exp, first_lanes, row_maximum, scratch
-from padless.kernels.vectors import LANES, if_greater, load, multiply_add, splat, store, total
+from padless.kernels.maths import FLOAT, NONE, activate, exp, first_lanes, row_maximum, scratch, slope
+from padless.kernels.vectors import LANES, load, multiply_add, splat, store, total
 
 
 @kernel
@@ -34,19 +34,25 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray, padding_id: int, smoot
 
 
 @kernel
+def activate_all(x: np.ndarray, activation: int, out: np.ndarray) -> None:
+    for c in range(0, x.size, LANES):
+        store(out, 0, c, x.size - c, activate(load(x, 0, c, x.size - c), activation))
+
+
+@kernel
 def bias_backward(
-    grad: np.ndarray, relu_output: np.ndarray, grad_before: np.ndarray, grad_bias: np.ndarray
+    grad: np.ndarray, activation: int, x: np.ndarray, grad_x: np.ndarray, grad_bias: np.ndarray
 ) -> None:
-    """Add up the rows of `grad`. First take it back through a `relu_output`, if any, into `grad_before`."""
+    """Take `grad` back through the activation of x, if any, into `grad_x`; and add up its rows."""
     width = grad.shape[1]
     for top in range(0, len(grad), 8):
         for c in range(0, width, LANES):
             n, sums = width - c, load(grad_bias, 0, c, width - c)
             for row in range(top, min(top + 8, len(grad))):
                 passed = load(grad, row, c, n)
-                if len(relu_output):
-                    passed = if_greater(load(relu_output, row, c, n), 0.0, passed, 0.0)
-                    store(grad_before, row, c, n, passed)
+                if activation != NONE:
+                    passed = passed * slope(load(x, row, c, n), activation)
+                    store(grad_x, row, c, n, passed)
                 sums = sums + passed
             store(grad_bias, 0, c, n, sums)
 

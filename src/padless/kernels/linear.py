@@ -3,6 +3,9 @@
 One call quantises the inputs, multiplies, and applies scales, bias and activation while the sums are still
 in the nearest cache. Int8 weights have a scale for each output and inputs one for each row, and every row
 takes the same steps, so its result never depends on its neighbours.
+
+Before rounding to int8, each 16 columns of both the weights and the inputs are turned by the same orthogonal
+map. That leaves their products as they were, but spreads out the few huge columns of pretrained models.
 """
 
 from typing import NamedTuple
@@ -10,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from padless.kernels.compiler import helper, kernel
-from padless.kernels.maths import activate, round_up, scratch
+from padless.kernels.maths import FLOAT, activate, round_up, scratch, uninitialised
 from padless.kernels.tiles import INT8_SHIFT, MANY_REGISTERS, tile_product
 from padless.kernels.vectors import (
     LANES,
     absolute,
+    hadamard,
     largest,
     load,
     maximum,
@@ -55,19 +59,22 @@ def pack(weight: np.ndarray, bias: np.ndarray, precision: str) -> Weights:
 @kernel
 def quantise(x: np.ndarray, like: np.ndarray, shift: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """`rows` rows, the first of them x's, in whole words of `like`'s type; and each row's scale."""
-    width = x.shape[1]
-    stored = np.zeros((rows, round_up(width, 4)), like.dtype)
-    scale = np.ones(rows, np.float32)
+    width, is_int8 = x.shape[1], like.itemsize == 1
+    stored = np.zeros((rows, round_up(width, LANES if is_int8 else 2)), like.dtype)
+    scale, mixed = np.ones(rows, np.float32), uninitialised(1, round_up(width, LANES), FLOAT)
     for row in range(len(x)):
-        factor, offset = np.float32(1), 0
-        if like.itemsize == 1:
-            peak = splat(1e-30)
+        if not is_int8:
             for c in range(0, width, LANES):
-                peak = maximum(peak, absolute(load(x, row, c, width - c)))
-            scale[row] = largest(peak) / np.float32(127)
-            factor, offset = np.float32(127) / largest(peak), shift
+                store(stored, row, c, width - c, load(x, row, c, width - c))
+            continue
+        peak = splat(1e-30)
         for c in range(0, width, LANES):
-            store(stored, row, c, width - c, multiply_add(load(x, row, c, width - c), factor, offset))
+            lanes = hadamard(load(x, row, c, width - c))
+            store(mixed, 0, c, LANES, lanes)
+            peak = maximum(peak, absolute(lanes))
+        scale[row], factor = largest(peak) / np.float32(4 * 127), np.float32(127) / largest(peak)
+        for c in range(0, width, LANES):
+            store(stored, row, c, LANES, multiply_add(load(mixed, 0, c, LANES), factor, shift))
     return stored, scale
 
 

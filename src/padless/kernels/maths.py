@@ -24,12 +24,16 @@ from padless.kernels.vectors import (
 Lanes = Any  # a vector, which exists only inside a kernel
 FLOAT = np.dtype(np.float32)
 
-ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "silu": 3}
-NONE, RELU, GELU, SILU = ACTIVATIONS.values()
+ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "silu": 3, "tanh": 4, "rough gelu": 5}
+NONE, RELU, GELU, SILU, TANH, ROUGH_GELU = ACTIVATIONS.values()
 
 POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(6, -1, -1))  # of 2**x
 # Abramowitz and Stegun's formula 7.1.26 for erfc, good to 1.5e-7.
 ERFC_SCALE, ERFC_SERIES = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
+# The normal distribution from -4 to 4 as 1/2 + x p(x²), good to 2e-4: finer than int8 or bfloat16 can show.
+_POINTS = 4 * np.cos(np.linspace(0.01, math.pi / 2 - 0.01, 64))
+_HEIGHTS = [math.erf(x / 2**0.5) / 2 for x in _POINTS]
+NORMAL_SERIES = tuple(np.linalg.lstsq(_POINTS[:, None] ** np.arange(13, 0, -2), _HEIGHTS)[0].tolist())
 LOG2_E = math.log2(math.e)
 
 
@@ -72,17 +76,41 @@ def exp(x: Lanes) -> Lanes:
 
 
 @helper
+def _normal_below(x: Lanes) -> Lanes:
+    t = 1.0 / multiply_add(absolute(x), ERFC_SCALE * 0.5**0.5, 1.0)
+    tail = polynomial(t, ERFC_SERIES) * exp(x * x * -0.5) * 0.5
+    return if_greater(x, 0.0, 1.0 - tail, tail)
+
+
+@helper
+def _sigmoid(x: Lanes) -> Lanes:
+    small = exp(0.0 - absolute(x))
+    return if_greater(x, 0.0, 1.0, small) / (1.0 + small)
+
+
+@helper
 def activate(x: Lanes, activation: int) -> Lanes:
+    if activation == NONE:
+        return x
     if activation == RELU:
         return maximum(x, 0.0)
+    if activation == ROUGH_GELU:
+        near = if_greater(x, 4.0, 4.0, x)
+        return if_greater(x, -4.0, x * multiply_add(near, polynomial(near * near, NORMAL_SERIES), 0.5), 0.0)
     if activation == GELU:
-        t = 1.0 / multiply_add(absolute(x), ERFC_SCALE * 0.5**0.5, 1.0)
-        tail = polynomial(t, ERFC_SERIES) * exp(x * x * -0.5)
-        return multiply_add(absolute(x) * -0.5, tail, maximum(x, 0.0))
-    if activation == SILU:
-        small = exp(0.0 - absolute(x))
-        return if_greater(x, 0.0, x, x * small) / (1.0 + small)
-    return x
+        return x * _normal_below(x)
+    return x * _sigmoid(x) if activation == SILU else multiply_add(_sigmoid(x * 2.0), 2.0, -1.0)
+
+
+@helper
+def slope(x: Lanes, activation: int) -> Lanes:
+    """Of an activation other than NONE, at x."""
+    if activation == RELU:
+        return if_greater(x, 0.0, 1.0, 0.0)
+    if activation == GELU:
+        return multiply_add(x * (2 * math.pi) ** -0.5, exp(x * x * -0.5), _normal_below(x))
+    share = _sigmoid(x if activation == SILU else x * 2.0)
+    return share * multiply_add(x, 1.0 - share, 1.0) if activation == SILU else share * (1.0 - share) * 4.0
 
 
 @helper

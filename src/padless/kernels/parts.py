@@ -9,6 +9,7 @@ from padless.core.cache import Cells
 from padless.core.packing import Packing, positions_of
 from padless.core.settings import AttentionSettings
 from padless.kernels import attention, cached_attention, gradients, linear, norm, top
+from padless.kernels import pooling as pooling_kernel
 from padless.kernels.maths import ACTIVATIONS
 from padless.kernels.positions import rotate
 
@@ -30,7 +31,9 @@ def add(x: Any, update: Any, rate: float = 0.0) -> Sum:
 class Linear:
     def __init__(self, weight: np.ndarray, bias: np.ndarray, activation: Any, precision: str) -> None:
         self.weights, self.width = linear.pack(weight, bias, precision), len(weight)
-        self.activation = ACTIVATIONS[activation]
+        self.activation = ACTIVATIONS[
+            "rough gelu" if activation == "gelu" and precision != "float32" else activation
+        ]
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         out = np.empty((len(x), self.width), np.float32)
@@ -56,11 +59,14 @@ class Norm:
 
 
 class Table:
-    def __init__(self, weight: np.ndarray, precision: str, scores: bool) -> None:
+    def __init__(self, weight: np.ndarray, precision: str | None, bias: np.ndarray | None = None) -> None:
+        """A table with no `precision` is only looked up in."""
         self.weight = weight
-        if scores:
+        if precision is not None:
             filler = -len(weight) % top.STRIDE
-            bias = np.pad(np.zeros(len(weight)), (0, filler), constant_values=-np.inf)
+            bias = np.pad(
+                np.zeros(len(weight)) if bias is None else bias, (0, filler), constant_values=-np.inf
+            )
             self.logits = Linear(np.pad(weight, ((0, filler), (0, 0))), bias, None, precision)
 
     def __call__(self, ids: np.ndarray) -> np.ndarray:
@@ -120,3 +126,9 @@ class Attend:
         out = np.empty_like(query)
         self.attend_cached(query, cells.stores[self], cells.table, cells.lengths, out)
         return out
+
+
+def pool(x: np.ndarray, *, mask: Packing, pooling: str, unit_length: bool) -> np.ndarray:
+    out = np.empty((len(mask.query_offsets) - 1, x.shape[1]), np.float32)
+    pooling_kernel.pool(x, mask.query_offsets, pooling == "first", pooling == "max", out)
+    return out / np.linalg.norm(out, axis=1, keepdims=True).clip(min=1e-12) if unit_length else out

@@ -116,6 +116,16 @@ def _lanes_above(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(builder.bitcast(_greater(builder, a, b), I16), I64)
 
 
+def _hadamard(builder: Any, a: Any) -> Any:
+    for distance in 1, 2, 4, 8:
+        signs = FLOATS([-1.0 if n & distance else 1.0 for n in range(LANES)])
+        a = fused_multiply_add(
+            builder, a, signs, shuffle(builder, a, a, [n ^ distance for n in range(LANES)])
+        )
+    return a
+
+
+hadamard = _lanewise(_hadamard, 1)  # four times an orthogonal map that mixes all lanes equally
 splat = _lanewise(lambda _, a: a, 1)
 absolute = _lanewise(lambda builder, a: call(builder, "llvm.fabs.v16f32", FLOATS, a), 1)
 maximum = _lanewise(_maximum, 2)

@@ -11,6 +11,7 @@ from padless.torch.layers import (
     TokenEmbedding,
 )
 from padless.torch.saving import load, save
+from padless.torch.text_encoder import TextEncoder
 from padless.torch.transformer import Transformer
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "EncoderLayer",
     "FeedForward",
     "MultiHeadAttention",
+    "TextEncoder",
     "TokenEmbedding",
     "Transformer",
     "attention_weights",

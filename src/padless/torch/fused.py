@@ -10,6 +10,7 @@ from torch.autograd import Function
 
 from padless.core.packing import Packing, positions_of
 from padless.kernels import attention, gradients, norm
+from padless.kernels.maths import ACTIVATIONS, NONE, RELU
 from padless.kernels.parts import Sum, add
 from padless.kernels.positions import look_up_sinusoids, rotate
 from padless.torch import parts
@@ -56,25 +57,32 @@ def _seed() -> int:
 
 
 def _linear(part: parts.Linear, dtype: torch.dtype, x: Tensor) -> Tensor:
-    y = _Linear.apply(x.to(dtype), part.weight, part.bias, part.activation == "relu")
-    return y if part.activation in (None, "relu") else parts.ACTIVATIONS[part.activation](y)
+    return _Linear.apply(x.to(dtype), part.weight, part.bias, ACTIVATIONS[part.activation])
 
 
 class _Linear(Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
-        weight = weight.to(x.dtype)
-        y = torch.addmm(bias.to(x.dtype), x, weight.T)
-        ctx.save_for_backward(x, weight, y.relu_() if relu else x.new_empty(0, 0))
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, activation: int) -> Tensor:
+        weight, ctx.sums, ctx.activation = weight.to(x.dtype), weight.grad, activation
+        y = before = torch.addmm(bias.to(x.dtype), x, weight.T)
+        if activation != NONE:
+            y = before if activation == RELU else torch.empty_like(before)  # ReLU's output tells its slope
+            gradients.activate_all(array(before), activation, array(y))
+        ctx.save_for_backward(x, weight, x.new_empty(0, 0) if activation == NONE else before)
         return y
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        x, weight, relu_output = ctx.saved_tensors
-        before, grad_bias = torch.empty_like(relu_output), torch.zeros(len(weight))
-        gradients.bias_backward(array(grad), array(relu_output), array(before), grad_bias.numpy())
-        grad = before if len(before) else grad
-        return grad @ weight, grad.T @ x, grad_bias, None
+        x, weight, before = ctx.saved_tensors
+        grad_before, grad_bias = torch.empty_like(before), torch.zeros(len(weight))
+        gradients.bias_backward(
+            array(grad), ctx.activation, array(before), array(grad_before), grad_bias.numpy()
+        )
+        grad = grad if ctx.activation == NONE else grad_before
+        grad_weight = grad.T @ x
+        if ctx.sums is not None:  # autograd would copy it to float32 and then add it: two passes
+            gradients.accumulate(array(grad_weight), array(ctx.sums))
+        return grad @ weight, grad_weight if ctx.sums is None else None, grad_bias, None
 
 
 def _norm(part: parts.Norm, dtype: torch.dtype, x: Tensor | Sum) -> Tensor:
@@ -186,7 +194,7 @@ class _Table:
         return self.part.weight.index_select(0, ids)
 
     def loss(self, x: Tensor, labels: Tensor, padding_id: int, smoothing: float) -> Tensor:
-        judge = labels.numpy(), padding_id, smoothing
+        judge = self.part.bias, labels.numpy(), padding_id, smoothing
         return _Loss.apply(x.to(self.dtype), self.part.weight, judge, torch.is_grad_enabled())
 
 
@@ -195,13 +203,15 @@ class _Loss(Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, judge: Any, learning: bool) -> Tensor:
-        labels, *options = judge
+        bias, labels, *options = judge
         grad_x, grad_weight = x.new_empty(x.shape), torch.zeros(weight.shape)
         weight, loss = weight.to(x.dtype), 0.0
         rows = max(LOGITS_AT_ONCE // len(weight) // 64 * 64, 256)
         for top in range(0, len(x), rows):
             block = slice(top, top + rows)
             logits = x[block] @ weight.T
+            if bias is not None:
+                logits += bias
             loss += gradients.cross_entropy(array(logits), labels[block], *options)
             if learning:
                 torch.mm(logits, weight, out=grad_x[block])

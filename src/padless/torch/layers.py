@@ -28,13 +28,15 @@ class TokenEmbedding(nn.Module):
         self.positions: nn.Module | None = Sinusoids(d_model) if settings.positions == "sinusoidal" else None
         if settings.positions == "learned" and settings.max_length:
             self.positions = Table(settings.max_length, d_model)
+        self.types = Table(settings.token_types, d_model) if settings.token_types else None
+        self.norm = Norm(d_model, settings.norm_epsilon) if settings.normed else None
         self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(self, ids: Tensor, positions: Tensor | None = None) -> Tensor:
+    def forward(self, ids: Tensor, positions: Tensor | None = None, types: Tensor | None = None) -> Tensor:
         if positions is None:
             check_length(ids.shape[-1], self.settings.max_length)
             positions = torch.arange(ids.shape[-1], device=ids.device)
-        return wiring.embed(self, ids, positions)
+        return wiring.embed(self, ids, positions, types)
 
     def compute_mask(self, ids: Tensor) -> Tensor:
         """True for real tokens, False for padding."""

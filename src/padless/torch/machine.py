@@ -59,7 +59,10 @@ def int8_is_fast() -> bool:
 @cache
 def int8_is_right() -> bool:
     """With inputs and weights at both ends of their range, where narrow sums would saturate."""
-    signs = np.where(np.arange(256) < np.array([[0], [64], [256]]), -1, 1).astype(np.float32)
+    flat = np.tile(
+        np.kron([1, 1, 1, -1], [1, 1, 1, -1]), 16
+    )  # turning the columns leaves these all of one size
+    signs = np.where(np.arange(256) < np.array([[0], [64], [256]]), -flat, flat).astype(np.float32)
     found = parts.Linear(signs, np.zeros(3), None, "int8")(signs)
     return np.allclose(found, [[256, 128, -256], [128, 256, -128], [-256, -128, 256]], rtol=1e-4)
 

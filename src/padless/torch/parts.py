@@ -7,17 +7,23 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from padless.core.checks import check_width
+from padless.core.packing import Packing
 from padless.core.positions import sinusoids
-from padless.core.settings import Activation
+from padless.core.settings import TextEncoderSettings
 from padless.torch.ops import TorchOps
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu, "silu": F.silu}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "silu": F.silu,
+    "tanh": F.tanh,
+}
 
 
 class Linear(nn.Linear):
     """A linear map with its activation."""
 
-    def __init__(self, inputs: int, outputs: int, activation: Activation | None = None) -> None:
+    def __init__(self, inputs: int, outputs: int, activation: str | None = None) -> None:
         super().__init__(inputs, outputs)
         self.activation = activation
 
@@ -51,11 +57,17 @@ class Norm(nn.LayerNorm):
 class Table(nn.Embedding):
     """A vector for each id. The same rows score which id comes next."""
 
+    bias: Tensor | None
+
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__(rows, width)
+        self.register_buffer("bias", None)
+
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
 
     def scores(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight)
+        return F.linear(x, self.weight, self.bias)
 
     def loss(self, x: Tensor, labels: Tensor, padding_id: int, smoothing: float) -> Tensor:
         """Cross-entropy with label smoothing, summed over the labels that are not padding."""
@@ -79,3 +91,29 @@ class Sinusoids(nn.Module):
 
     def forward(self, positions: Tensor) -> Tensor:
         return sinusoids(TorchOps(positions.device), positions.float(), self.d_model).to(self.like.dtype)
+
+
+class Pool(nn.Module):
+    """One vector for each text, from its real tokens."""
+
+    def __init__(self, settings: TextEncoderSettings) -> None:
+        super().__init__()
+        self.pooling, self.unit_length = settings.pooling, settings.unit_length
+
+    def forward(self, x: Tensor, *, mask: Tensor | Packing) -> Tensor:
+        if isinstance(mask, Packing):
+            offsets = torch.as_tensor(mask.query_offsets, device=x.device)
+            if self.pooling == "first":
+                pooled = x[offsets[:-1]]
+            else:
+                pooled = torch.segment_reduce(
+                    x[: mask.query_offsets[-1]].float(), self.pooling, offsets=offsets
+                )
+                pooled = pooled.to(x.dtype)
+        elif self.pooling == "first":
+            pooled = x[:, 0]
+        elif self.pooling == "max":
+            pooled = x.masked_fill(~mask[..., None], torch.finfo(x.dtype).min).amax(1)
+        else:
+            pooled = (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+        return F.normalize(pooled, dim=-1) if self.unit_length else pooled

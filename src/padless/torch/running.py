@@ -28,16 +28,21 @@ class Runner:
     @classmethod
     def of(cls, model: nn.Module, machine: Machine) -> "Runner":
         if machine.device == "cpu":
-            return cls(swap_parts(model, partial(_stand_in, machine.precision, wiring.output_table(model))))
+            output_table = wiring.output_table(model) if hasattr(model, "decoder") else None
+            return cls(swap_parts(model, partial(_stand_in, machine.precision, output_table)))
         return cls.plain(copy.deepcopy(model).to(machine.device, machine.dtype).eval().requires_grad_(False))
 
     @classmethod
     def plain(cls, model: Any, device: Any = None) -> "Runner":
         device = device or next(model.parameters()).device
-        return cls(model, partial(torch.as_tensor, device=device), lambda tensor: tensor.numpy(force=True))
+        return cls(
+            model,
+            partial(torch.as_tensor, device=device),
+            lambda tensor: (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True),
+        )
 
 
-def _stand_in(precision: str, output_table: nn.Module, part: nn.Module) -> Any:
+def _stand_in(precision: str, output_table: nn.Module | None, part: nn.Module) -> Any:
     weights = [weight.numpy(force=True) for weight in part.parameters(recurse=False)]
     match part:
         case parts.Linear():
@@ -49,7 +54,10 @@ def _stand_in(precision: str, output_table: nn.Module, part: nn.Module) -> Any:
         case Attend():
             return fast.Attend(part.settings, precision)
         case parts.Table():
-            return fast.Table(weights[0], precision, scores=part is output_table)
+            bias = None if part.bias is None else part.bias.numpy()
+            return fast.Table(weights[0], precision if part is output_table else None, bias)
+        case parts.Pool():
+            return partial(fast.pool, pooling=part.pooling, unit_length=part.unit_length)
         case parts.Sinusoids():
             return partial(look_up_sinusoids, d_model=part.d_model)
         case nn.Dropout():

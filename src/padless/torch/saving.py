@@ -9,7 +9,9 @@ from torch.overrides import TorchFunctionMode
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Config, Folder
 from padless.data.tokenizer import Tokenizer
+from padless.pretrained import open_model
 from padless.torch import layers
+from padless.torch.text_encoder import TextEncoder
 from padless.torch.transformer import Transformer
 
 
@@ -21,8 +23,8 @@ def save(
 
 
 def load(folder: Folder) -> Any:
-    """The layer that either framework, or the command line, saved there; in evaluation mode."""
-    return from_checkpoint(checkpoint.read(folder), folder)
+    """What either framework or the command line saved, or a Hugging Face model; in evaluation mode."""
+    return from_checkpoint(open_model(folder), folder)
 
 
 def to_checkpoint(model: nn.Module, tokenizer: Tokenizer | None = None) -> Checkpoint:
@@ -35,7 +37,7 @@ def to_checkpoint(model: nn.Module, tokenizer: Tokenizer | None = None) -> Check
 
 
 def from_checkpoint(saved: Checkpoint, folder: Folder) -> Any:
-    kind = Transformer if saved.config.kind == "Transformer" else getattr(layers, saved.config.kind)
+    kind = (vars(layers) | {"Transformer": Transformer, "TextEncoder": TextEncoder})[saved.config.kind]
     with _NoInitialValues():
         model = kind(**saved.config.settings)
     saved.check_fits({name: tuple(weight.shape) for name, weight in model.state_dict().items()}, folder)

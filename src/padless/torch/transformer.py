@@ -25,9 +25,13 @@ class Transformer(nn.Module):
         super().__init__()
         self.settings = settings = s.TransformerSettings(vocab_size=vocab_size, **options)
         self.embedding = TokenEmbedding(**settings.of(s.EmbeddingSettings))
+        shared = settings.share_embeddings
+        self.target_embedding = None if shared else TokenEmbedding(**settings.of(s.EmbeddingSettings))
         self.encoder = Encoder(**settings.stack(settings.encoder_layers))
         self.decoder = Decoder(**settings.stack(settings.decoder_layers))
         self.output_tokens = None if settings.tie_embeddings else Table(vocab_size, settings.d_model)
+        if settings.output_bias:
+            wiring.output_table(self).bias = torch.zeros(vocab_size)
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
         return wiring.transformer(self, source, target, self._masks(source, target))
@@ -47,7 +51,8 @@ class Transformer(nn.Module):
         """Logits (batch, vocab_size) for what follows each row's newest target id (batch,)."""
         check_length(cache.target.lengths.max() + 1, self.settings.max_length)
         positions = torch.as_tensor(cache.target.lengths, device=newest.device)
-        return wiring.output_table(self).scores(self.decoder.step(self.embedding(newest, positions), cache))
+        x = wiring.target_embedding(self)(newest, positions)
+        return wiring.output_table(self).scores(self.decoder.step(x, cache))
 
     def _masks(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         source_mask = self.embedding.compute_mask(source)

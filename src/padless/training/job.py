@@ -18,15 +18,17 @@ class Recipe(msgspec.Struct, kw_only=True, frozen=True):
     batch_tokens: int  # for all workers together
     learning_rate: float
     weight_decay: float
-    label_smoothing: float
-    subword_dropout: float
-    seed: int
+    label_smoothing: float = 0.1
+    subword_dropout: float = 0.0
+    token_dropout: float = 0.0  # hides whole tokens from an encoder
+    fine_tuning: bool = False  # AdamW for all weights but the token tables, which stay as they are
+    seed: int = 0
 
 
 class Examples(Protocol):
     """A task's training or validation set. Its class is built from `(arrays, recipe)`."""
 
-    sizes: np.ndarray  # how many predictions each example asks for
+    sizes: np.ndarray  # the tokens that each example counts for in a batch
     costs: np.ndarray  # how much work each is, for sharing a batch fairly
 
     def loss(self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None) -> tuple[Any, int]:
@@ -66,7 +68,7 @@ class Status(msgspec.Struct, kw_only=True):
 
     step: int = 0
     epochs: float = 0.0
-    tokens: int = 0  # real predictions learned from
+    tokens: int = 0  # real tokens learned from
     seconds: float = 0.0
     done: float | None = None  # the share of the run that is past, where its end is known
     loss: float | None = None

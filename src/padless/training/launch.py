@@ -15,30 +15,36 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
+import psutil
 import safetensors.numpy
 import torch
 
 from padless.core.errors import PadlessError
 from padless.training.allocator import ALLOCATOR
-from padless.training.job import Job, Plan, Status
+from padless.training.job import Job, Status
 from padless.training.loop import Trainer, Weights
 from padless.training.team import Team
 
 FEWEST_TOKENS_EACH = 512  # with less of a batch, a worker spends longer on the exchange than on its share
+BYTES_PER_WEIGHT = 36  # for one worker: the weight, its gradient, moments, average, best value and copies
+BYTES_PER_PROCESS = 10**9
 SHORT_RUN_SECONDS, SHORT_RUN_STEPS = 6, 30  # over before new processes have paid for their start
 
 
-def count_workers(plan: Plan) -> int:
+def count_workers(job: Job) -> int:
     """How many processes to start; 0 to train in this one."""
+    plan, weights = job.plan, sum(weight.size for weight in job.start.weights.values())
     brief = plan.deadline is not None and plan.deadline - time.time() < SHORT_RUN_SECONDS
     few_steps = plan.steps is not None and plan.steps <= SHORT_RUN_STEPS
     if plan.machine.device != "cpu" or brief or few_steps or os.name != "posix":
         return 0
-    return max(1, min(plan.machine.threads, plan.recipe.batch_tokens // FEWEST_TOKENS_EACH))
+    spare = psutil.virtual_memory().total - BYTES_PER_WEIGHT * weights
+    room = 1 + spare // (12 * weights + BYTES_PER_PROCESS)  # each has gradients and a working copy
+    return max(1, min(plan.machine.threads, plan.recipe.batch_tokens // FEWEST_TOKENS_EACH, room))
 
 
 def launch(job: Job, report: Callable[[Status], None], stop: threading.Event) -> tuple[Weights, Status]:
-    if workers := count_workers(job.plan):
+    if workers := count_workers(job):
         with tempfile.TemporaryDirectory(prefix="padless-") as folder:
             return _in_workers(job, workers, Path(folder), report, stop)
     threads = torch.get_num_threads()
@@ -81,10 +87,10 @@ def _in_workers(
             for worker in workers:
                 worker.kill()
 
-    with ThreadPoolExecutor(count) as watchers, _memory_file() as table:
-        table.truncate(Team.table_bytes(count, sum(weight.size for weight in job.start.weights.values())))
+    with ThreadPoolExecutor(count) as watchers, _memory_file() as memory:
+        memory.truncate(Team.bytes_needed(count, sum(weight.size for weight in job.start.weights.values())))
         try:
-            workers.extend(_start(folder, rank, count, threads, table.fileno()) for rank in range(count))
+            workers.extend(_start(folder, rank, count, threads, memory.fileno()) for rank in range(count))
             watchers.map(watch, range(count))
             first = workers[0]
             assert first.stdout is not None
@@ -116,7 +122,7 @@ def _memory_file() -> IO[bytes]:
     )
 
 
-def _start(folder: Path, rank: int, count: int, threads: int, table: int) -> subprocess.Popen[bytes]:
+def _start(folder: Path, rank: int, count: int, threads: int, memory: int) -> subprocess.Popen[bytes]:
     """A fresh interpreter, which unlike multiprocessing's does not run the caller's script again."""
     settings = {
         "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0")),
@@ -131,12 +137,12 @@ def _start(folder: Path, rank: int, count: int, threads: int, table: int) -> sub
                 "-P",
                 "-m",
                 "padless.training.worker",
-                *map(str, (folder, rank, count, threads, table)),
+                *map(str, (folder, rank, count, threads, memory)),
             ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
-            pass_fds=[table],
+            pass_fds=[memory],
             env=ALLOCATOR | os.environ | settings,
             start_new_session=True,  # Ctrl-C reaches the parent alone
         )

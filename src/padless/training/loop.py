@@ -37,23 +37,22 @@ class Trainer:
         )
         self.schedule = Schedule(may_end_early=job.plan.steps is None)
         self.status = Status(workers=team.size)
-        self.best = self.optimiser.weights.clone()
 
     def run(
         self, report: Callable[[Status], None], asked_to_stop: Callable[[], bool]
     ) -> tuple[Weights, Status]:
         """Train to the end. Gives the weights that did best on validation."""
         status, optimiser, recipe = self.status, self.optimiser, self.recipe
-        check_every = max(25, round(TRAINING_PER_CHECK * self.valid.sizes.sum() / recipe.batch_tokens))
+        between_checks = min(TRAINING_PER_CHECK * self.valid.sizes.sum(), 2 * self.train.sizes.sum())
+        check_every = max(25, round(between_checks / recipe.batch_tokens))
         seconds = None if self.plan.deadline is None else max(self.plan.deadline - time.time(), 1e-3)
         began = time.monotonic()
         for batch in shuffled_batches(self.train.sizes, recipe.batch_tokens, recipe.seed):
-            self._add_gradients(batch)
+            notes = [*self._add_gradients(batch), 0.0, 0.0]
             if self.team.rank == 0:  # one clock and one ear, so that all workers decide alike
-                optimiser.notes[2] = 0 if seconds is None else (time.monotonic() - began) / seconds
-                optimiser.notes[3] = asked_to_stop()
-            self.team.add_up(optimiser.message)
-            loss, terms, spent, stop = optimiser.notes.tolist()
+                notes[2:] = 0 if seconds is None else (time.monotonic() - began) / seconds, asked_to_stop()
+            loss, terms, spent, stop = self.team.add_up(*notes)
+            terms = max(terms, 1)
             if not math.isfinite(loss):
                 status.ended_by = "a loss that was not finite"
                 break
@@ -77,19 +76,21 @@ class Trainer:
             report(status)
         if status.valid_loss is None:
             raise PadlessError(f"training diverged at step {status.step}. Lower learning_rate.")
-        optimiser.weights.copy_(self.best)
+        optimiser.use(optimiser.best)
         return {name: weight.copy() for name, weight in to_checkpoint(self.model).weights.items()}, status
 
-    def _add_gradients(self, batch: np.ndarray) -> None:
+    def _add_gradients(self, batch: np.ndarray) -> tuple[float, float]:
+        """For this worker's share. Gives its summed loss and number of terms."""
         mine = split_evenly(batch, self.train.costs, self.team.size)[self.team.rank]
-        if len(mine):
-            noise = np.random.default_rng([self.recipe.seed, self.status.step, self.team.rank, 1])
-            seed = int(noise.integers(2**62))
-            (torch.default_generator.manual_seed if self.fused else torch.manual_seed)(seed)
-            with self._precision():
-                loss, terms = self.train.loss(self.runner, mine, noise)
-            loss.backward()
-            self.optimiser.notes[0], self.optimiser.notes[1] = loss.detach(), terms
+        if not len(mine):
+            return 0, 0
+        noise = np.random.default_rng([self.recipe.seed, self.status.step, self.team.rank, 1])
+        seed = int(noise.integers(2**62))
+        (torch.default_generator.manual_seed if self.fused else torch.manual_seed)(seed)
+        with self._precision():
+            loss, terms = self.train.loss(self.runner, mine, noise)
+        loss.backward()
+        return loss.item(), terms
 
     def _reason_to_end(self, spent: float, stop: float) -> str | None:
         if stop:
@@ -101,22 +102,21 @@ class Trainer:
     @torch.no_grad()
     def _check(self, weights: torch.Tensor) -> float:
         """The validation loss of these weights, which are kept if they are the best so far."""
-        current, total = self.optimiser.weights.clone(), weights.new_zeros(1)
-        self.optimiser.weights.copy_(weights)
+        self.optimiser.use(weights)
         self.model.eval()
         mine = split_evenly(np.arange(len(self.valid.sizes)), self.valid.costs, self.team.size)[
             self.team.rank
         ]
-        for batch in in_batches(mine, self.valid.sizes, max(self.recipe.batch_tokens // self.team.size, 1)):
-            with self._precision():
-                total += self.valid.loss(self.runner, batch, None)[0]
-        self.team.add_up(total)
+        batches = in_batches(mine, self.valid.sizes, max(self.recipe.batch_tokens // self.team.size, 1))
+        with self._precision():
+            found = [self.valid.loss(self.runner, batch, None) for batch in batches]
         self.model.train()
-        self.optimiser.weights.copy_(current)
-        loss = float(total) / int(self.valid.sizes.sum())
+        self.optimiser.use(self.optimiser.weights)
+        summed, terms = self.team.add_up(float(sum(one[0] for one in found)), sum(one[1] for one in found))
+        loss = summed / terms
         if loss < (math.inf if self.status.valid_loss is None else self.status.valid_loss):
             self.status.valid_loss = loss
-            self.best.copy_(weights)
+            self.optimiser.keep(weights)
         return loss
 
     def _precision(self) -> AbstractContextManager[object]:

@@ -14,7 +14,6 @@ MOMENTUM = 0.95
 NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 3
 ADAM_STEP_SIZE = 0.2  # the usual root mean square of AdamW's step, which Muon's is scaled to
 AVERAGE_OVER = 0.08  # about this share of the latest steps counts in the average
-NOTES = 4
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -31,76 +30,100 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Optimiser:
-    """Makes the model's weights and gradients views of flat buffers, so that one call handles them all."""
+    """Makes the model's weights and gradients views of flat buffers. Each worker updates its own part."""
 
     def __init__(self, model: nn.Module, recipe: Recipe, team: Team, dtype: torch.dtype) -> None:
-        self.recipe, self.team, self.steps = recipe, team, 0
+        self.recipe, self.team, self.dtype, self.steps = recipe, team, dtype, 0
         by_shape = defaultdict(list)
-        for module in model.modules():
-            if isinstance(module, nn.Linear):
+        for name, module in model.named_modules():
+            if recipe.fine_tuning:
+                if name.endswith("tokens"):  # most of a small model's weights, of which a batch moves few
+                    module.requires_grad_(False)
+            elif isinstance(module, nn.Linear) and ".layers." in f".{name}":
                 by_shape[module.weight.shape].append(module.weight)
         matrices = [weight for group in by_shape.values() for weight in group]
-        taken = set(matrices)
-        others = [weight for weight in model.parameters() if weight not in taken]
+        self.parameters = list(dict.fromkeys(matrices + [w for w in model.parameters() if w.requires_grad]))
+        self.sizes = [weight.numel() for weight in self.parameters]
 
-        self.weights = nn.utils.parameters_to_vector(matrices + others).detach()
-        self.average = self.weights.clone()
-        # The notes ride along with the gradients, which saves the workers a second meeting in each step.
-        self.message = self.weights.new_zeros(len(self.weights) + NOTES)
-        self.grads, self.notes = self.message[:-NOTES], self.message[-NOTES:]
-        sizes = [weight.numel() for weight in matrices + others]
-        for weight, data, grad in zip(
-            matrices + others, self.weights.split(sizes), self.grads.split(sizes), strict=True
-        ):
-            weight.data, weight.grad = data.view_as(weight), grad.view_as(weight)
+        count, device = sum(self.sizes), self.parameters[0].device
+        self.weights, self.average, self.best = team.shared(3, count, device)
+        self.grads = team.shared(team.size, count, device)
+        if team.rank == 0:
+            torch.cat([weight.detach().flatten() for weight in self.parameters], out=self.weights)
+            self.average.copy_(self.weights)
+        team.meet()
+        self.use(self.weights)
+        for weight, grad in zip(self.parameters, self.grads[team.rank].split(self.sizes), strict=True):
+            weight.grad = grad.view_as(weight)
 
-        self.num_matrix_weights = sum(sizes[: len(matrices)])
-        self.shapes = [(len(group), *shape) for shape, group in by_shape.items()]
-        self.momentum = self.weights.new_zeros(self.num_matrix_weights)
-        # Each worker orthogonalises its share of each shape's matrices.
-        self.shares = [-(-count // team.size) * rows * columns for count, rows, columns in self.shapes]
-        self.updates = self.weights.new_zeros(team.size, sum(self.shares), dtype=dtype)
-        self.rest = self.weights[self.num_matrix_weights :]
-        self.rest_moments = torch.zeros_like(self.rest), torch.zeros_like(self.rest)
+        self.matrix_parts, start = [], 0
+        for shape, group in by_shape.items():
+            mine, size = team.part_of(len(group)), shape.numel()
+            place = slice(start + mine.start * size, start + mine.stop * size)
+            self.matrix_parts.append((place, self.weights.new_zeros(len(mine), *shape)))  # with its momentum
+            start += len(group) * size
+        mine = team.part_of(count - start)
+        self.rest = slice(start + mine.start, start + mine.stop)
+        self.rest_moments = self.weights.new_zeros(2, len(mine))
+        self.places = [place for place, _ in self.matrix_parts] + [self.rest]
+
+    def use(self, weights: Tensor) -> None:
+        """Point the model at `self.weights`, `self.average` or `self.best`."""
+        for weight, data in zip(self.parameters, weights.split(self.sizes), strict=True):
+            weight.data = data.view_as(weight)
+
+    def keep(self, weights: Tensor) -> None:
+        """As the best."""
+        for place in self.places:
+            self.best[place] = weights[place]
+        self.team.meet()
 
     def step(self, rate: float, terms: float) -> None:
-        """Follow the gradients, which are sums of `terms` terms, at this share of the peak rate."""
+        """Follow the gradients, which sum `terms` terms, at this share of the peak rate.
+
+        The workers must have met since they wrote their gradients.
+        """
         rate *= self.recipe.learning_rate
         self.steps += 1
+        total, *others = self.grads
+        for place in self.places:
+            for other in others:
+                total[place].add_(other[place])
+        (squares,) = self.team.add_up(
+            float(sum(torch.dot(total[place], total[place]) for place in self.places))
+        )
         # Clipped to length 1, so that one odd batch cannot swamp the momentum.
-        self.grads /= torch.dot(self.grads, self.grads).sqrt().clamp(min=terms)
-        self._muon(rate)
-        self._adamw(rate)
-        self.average.lerp_(self.weights, 1 / (1 + AVERAGE_OVER * self.steps))
-        self.message.zero_()
+        divisor = max(squares**0.5, terms)
+        for place, momentum in self.matrix_parts:
+            self._muon(
+                self.weights[place].view_as(momentum),
+                total[place].view_as(momentum).div_(divisor),
+                momentum,
+                rate,
+            )
+        self._adamw(self.weights[self.rest], total[self.rest], divisor, rate)
+        for place in self.places:
+            self.average[place].lerp_(self.weights[place], 1 / (1 + AVERAGE_OVER * self.steps))
+            self.grads[:, place] = 0
+        self.team.meet()
 
-    def _muon(self, rate: float) -> None:
-        weights, grads = self.weights[: self.num_matrix_weights], self.grads[: self.num_matrix_weights]
-        self.momentum.lerp_(grads, 1 - MOMENTUM)
-        sizes, rank = [count * rows * columns for count, rows, columns in self.shapes], self.team.rank
-        updates = self.updates.split(self.shares, 1)
-        for shape, update, grad, momentum in zip(
-            self.shapes, updates, grads.split(sizes), self.momentum.split(sizes), strict=True
-        ):
-            mine = slice(rank * update.shape[1], (rank + 1) * update.shape[1])
-            ahead = grad[mine].lerp_(momentum[mine], MOMENTUM).to(update.dtype).view(-1, *shape[1:])
-            update[rank, : ahead.numel()].view_as(ahead).copy_(orthogonalise(ahead))
-        self.team.share(self.updates)
+    def _muon(self, weights: Tensor, grads: Tensor, momentum: Tensor, rate: float) -> None:
+        momentum.lerp_(grads, 1 - MOMENTUM)
+        update = orthogonalise(grads.lerp_(momentum, MOMENTUM).to(self.dtype))
         weights.mul_(1 - rate * self.recipe.weight_decay)
-        for shape, update, group in zip(self.shapes, updates, weights.split(sizes), strict=True):
-            for piece, change in zip(group.split(update.shape[1]), update, strict=False):
-                piece.sub_(change[: len(piece)], alpha=rate * ADAM_STEP_SIZE * max(shape[1:]) ** 0.5)
+        weights.sub_(update, alpha=rate * ADAM_STEP_SIZE * max(weights.shape[1:]) ** 0.5)
 
-    def _adamw(self, rate: float) -> None:
+    def _adamw(self, weights: Tensor, grads: Tensor, divisor: float, rate: float) -> None:
         # The function, since making a torch.optim optimiser imports the compiler: a second and 100 MB.
         adamw(
-            [self.rest],
-            [self.grads[self.num_matrix_weights :]],
+            [weights],
+            [grads],
             [self.rest_moments[0]],
             [self.rest_moments[1]],
             [],
-            [self.rest.new_tensor(self.steps - 1)],
+            [weights.new_tensor(self.steps - 1)],
             fused=True,
+            grad_scale=weights.new_tensor(divisor),
             amsgrad=False,
             beta1=0.9,
             beta2=0.98,

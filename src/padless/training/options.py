@@ -35,6 +35,7 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     weight_decay: float | None = None
     label_smoothing: float | None = None
     subword_dropout: float | None = None
+    token_dropout: float | None = None
 
     @classmethod
     def of(cls, given: dict[str, Any], config: File | None = None) -> "Options":
@@ -45,10 +46,15 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
             filed |= {"minutes": None, "steps": None}
         options = cls._checked(filed | given, "")
         check_positive(**options.pick("steps", "batch_tokens", *SIZES))
-        check_rate(**options.pick("dropout", "weight_decay", "label_smoothing", "subword_dropout"))
+        check_rate(
+            **options.pick("dropout", "weight_decay", "label_smoothing", "subword_dropout", "token_dropout")
+        )
         if options.minutes is not None and options.steps is not None:
             raise PadlessError("give the budget in minutes or in steps, not both")
         return options
+
+    def shape(self) -> dict[str, Any]:
+        return self.pick(*SIZES, "activation", "gated", "positions")
 
     def pick(self, *names: str) -> dict[str, Any]:
         """Those of these options that were set."""

@@ -7,51 +7,57 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+LINE = 16  # float32s in a cache line
+NOTES = LINE
 
-@dataclass(frozen=True)
+
+@dataclass
 class Team:
-    """Workers meet through `torch.distributed`, and pass tensors through memory that they all map.
+    """Workers meet through `torch.distributed`, and hold weights and gradients in memory that they all map.
 
-    On one machine that takes a quarter of the time of gloo's sockets.
+    On one machine that is several times as fast as sending them through sockets.
     """
 
     rank: int = 0
     size: int = 1
-    table: Tensor | None = None  # bytes: a row for each worker to write, and one for sums
+    unclaimed: Tensor | None = None  # of that memory
+
+    def __post_init__(self) -> None:
+        self._notes, self._half = self.shared(self.size, NOTES), 0
 
     @staticmethod
-    def table_bytes(size: int, weights: int) -> int:
-        return (size + 1) * 64 * (weights // 16 + 2)
+    def bytes_needed(size: int, weights: int) -> int:
+        """For each worker's gradients and notes, and three sets of weights."""
+        return 4 * (size + 3) * (weights + LINE + NOTES)
 
     @classmethod
-    def join(cls, rank: int, size: int, meeting: str, table_file: int) -> "Team":
+    def join(cls, rank: int, size: int, meeting: str, memory_file: int) -> "Team":
         if size == 1:
             return cls()
         dist.init_process_group("gloo", meeting, rank=rank, world_size=size)
-        return cls(
-            rank, size, torch.frombuffer(mmap.mmap(table_file, 0), dtype=torch.uint8).view(size + 1, -1)
-        )
+        return cls(rank, size, torch.frombuffer(mmap.mmap(memory_file, 0), dtype=torch.float32))
 
-    def add_up(self, x: Tensor) -> None:
-        """Replace the vector x with the sum of every worker's x."""
-        if self.table is None:
-            return
-        rows = self._lay_out(self.table, x)
-        *parts, total = rows.tensor_split(self.size, 1)[self.rank]
-        torch.add(parts[0], parts[1], out=total)
-        for part in parts[2:]:
-            total += part
-        dist.barrier()
-        x.copy_(rows[-1])
+    def shared(self, rows: int, columns: int, device: torch.device | None = None) -> Tensor:
+        """Zeros that every worker sees, given that all ask for the same things in the same order."""
+        if self.unclaimed is None:
+            return torch.zeros(rows, columns, device=device)
+        stride = columns + -columns % LINE
+        claimed, self.unclaimed = self.unclaimed[: rows * stride], self.unclaimed[rows * stride :]
+        return claimed.view(rows, stride)[:, :columns]
 
-    def share(self, rows: Tensor) -> None:
-        """Each worker has filled `rows[rank]`; fill in the others'."""
-        if self.table is not None:
-            rows.copy_(self._lay_out(self.table, rows[self.rank])[:-1])
+    def part_of(self, count: int) -> range:
+        """This worker's part of `count` things."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def meet(self) -> None:
+        if self.size > 1:
             dist.barrier()
 
-    def _lay_out(self, table: Tensor, x: Tensor) -> Tensor:
-        rows = table.view(x.dtype)[:, : len(x)]
-        rows[self.rank] = x
-        dist.barrier()
-        return rows
+    def add_up(self, *numbers: float) -> list[float]:
+        """The sums of every worker's numbers. The workers meet."""
+        # Each half of the notes is written only after a meeting has shown that all have read it.
+        self._half = NOTES // 2 - self._half
+        notes = self._notes[:, self._half :][:, : len(numbers)]
+        notes[self.rank] = torch.tensor(numbers)
+        self.meet()
+        return notes.sum(0).tolist()

@@ -1,4 +1,4 @@
-"""One worker process: `python -m padless.training.worker FOLDER RANK WORKERS THREADS TABLE_FILE`.
+"""One worker process: `python -m padless.training.worker FOLDER RANK WORKERS THREADS MEMORY_FILE`.
 
 The first worker writes a status line to standard output now and then. A line on standard input asks it to
 wind up. The end of standard input means that the parent is gone, and ends any worker at once.
@@ -19,7 +19,7 @@ from padless.training.loop import Trainer
 from padless.training.team import Team
 
 
-def main(folder: Path, rank: int, workers: int, threads: int, table_file: int) -> None:
+def main(folder: Path, rank: int, workers: int, threads: int, memory_file: int) -> None:
     stop = threading.Event()
 
     def listen() -> None:
@@ -34,7 +34,7 @@ def main(folder: Path, rank: int, workers: int, threads: int, table_file: int) -
     threading.Thread(target=listen, daemon=True).start()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    team = Team.join(rank, workers, (folder / "meeting").as_uri(), table_file)
+    team = Team.join(rank, workers, (folder / "meeting").as_uri(), memory_file)
     weights, status = Trainer(Job.read(folder), team).run(report, stop.is_set)
     if rank == 0:
         safetensors.numpy.save_file(weights, folder / "weights")

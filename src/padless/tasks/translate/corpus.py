@@ -2,16 +2,18 @@
 
 import warnings
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from padless.core.errors import PadlessError, PadlessWarning
 from padless.core.packing import Packed
-from padless.data.pairs import Texts, read_aligned
+from padless.data.columns import read_text_table
+from padless.data.pairs import Texts, read_aligned, tidy
 from padless.data.tokenizer import Tokenizer
+from padless.tasks.translate.streams import Habits
+from padless.training.run import Run
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 1000
-MOST_VALIDATED = 3000
 TEXTS_AT_ONCE = 4096
 
 
@@ -24,13 +26,26 @@ class Corpus:
     skipped: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, sources: Texts, targets: Texts, role: str, encoding: str | None, strict: bool) -> "Corpus":
-        source, target = read_aligned({f"{role}sources": sources, f"{role}targets": targets}, encoding)
-        corpus = cls(
-            f"{source.name} and {target.name}", source.texts, target.texts, np.arange(len(source.texts)) + 1
-        )
-        filled = [bool(one and other) for one, other in zip(source.texts, target.texts, strict=True)]
-        corpus.skip(~np.array(filled), "an empty side", strict)
+    def read(
+        cls, sources: Any, targets: Texts | None, columns: list[str | None], role: str, run: Run
+    ) -> "Corpus":
+        """From two aligned inputs, or from the two named `columns` of a table."""
+        if (targets is None) != all(columns or [None]) or (targets is not None and any(columns)):
+            raise PadlessError(
+                "give a source and a target file, or one table with --source and --target columns"
+            )
+        if targets is None:
+            table = read_text_table(sources, list(map(str, columns)), run.encoding)
+            places, rows = [table.find(str(name)) for name in columns], list(table.rows())
+            left, right = ([tidy(row.cells[place]) for row in rows] for place in places)
+            corpus = cls(f"the rows of {table.name}", left, right, np.array([row.line for row in rows]))
+        else:
+            one, other = read_aligned({f"{role}sources": sources, f"{role}targets": targets}, run.encoding)
+            corpus = cls(
+                f"{one.name} and {other.name}", one.texts, other.texts, np.arange(len(one.texts)) + 1
+            )
+        filled = [all(pair) for pair in zip(corpus.sources, corpus.targets, strict=True)]
+        corpus.skip(~np.array(filled), "an empty side", run.strict)
         return corpus
 
     def __len__(self) -> int:
@@ -53,16 +68,8 @@ class Corpus:
         self.sources, self.targets, self.lines = kept.sources, kept.targets, kept.lines
         self.skipped[reason] = len(lines)
 
-    def hold_out(self, seed: int) -> tuple["Corpus", "Corpus"]:
-        """Training and validation pairs. A repeated source goes to one side whole, or it would be learned."""
-        distinct = list(dict.fromkeys(self.sources))
-        if len(distinct) < 2:
-            raise PadlessError(
-                f"{self.name} hold one distinct source. Training needs more, to hold some out."
-            )
-        count = min(max(round(HELD_OUT_SHARE * len(distinct)), 1), MOST_HELD_OUT)
-        held = {distinct[n] for n in np.random.default_rng(seed).choice(len(distinct), count, replace=False)}
-        is_held = np.array([source in held for source in self.sources])
+    def split(self, is_held: np.ndarray) -> tuple["Corpus", "Corpus"]:
+        """Training and validation pairs."""
         valid = self.take(np.flatnonzero(is_held))
         valid.skipped = {}
         return self.take(np.flatnonzero(~is_held)), valid
@@ -71,16 +78,19 @@ class Corpus:
         """Evenly spaced pairs."""
         return self.take(np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int))
 
-    def encode(self, tokenizer: Tokenizer, longest: int, strict: bool) -> tuple[Packed, Packed]:
+    def encode(
+        self, tokenizers: tuple[Tokenizer, Tokenizer], habits: Habits, longest: int, strict: bool
+    ) -> tuple[Packed, Packed]:
         """Both sides' ids, each with its end token. Pairs that are too long are skipped."""
-        source, target = _encode(self.sources, tokenizer), _encode(self.targets, tokenizer)
+        source = _encode(self.sources, tokenizers[0], habits.source_start(tokenizers[0]))
+        target = _encode(self.targets, tokenizers[1], [] if habits.first_id is None else [habits.first_id])
         too_long = np.maximum(source.lengths, target.lengths) > longest
         self.skip(too_long, f"a side of more than {longest:,} tokens", strict)
         return source.take(np.flatnonzero(~too_long)), target.take(np.flatnonzero(~too_long))
 
 
-def _encode(texts: list[str], tokenizer: Tokenizer) -> Packed:
+def _encode(texts: list[str], tokenizer: Tokenizer, start: list[int]) -> Packed:
     blocks = (
         tokenizer.encode(texts[top : top + TEXTS_AT_ONCE]) for top in range(0, len(texts), TEXTS_AT_ONCE)
     )
-    return Packed.joined([Packed.of([[*ids, tokenizer.end_id] for ids in block]) for block in blocks])
+    return Packed.joined([Packed.of([[*start, *ids, tokenizer.end_id] for ids in block]) for block in blocks])

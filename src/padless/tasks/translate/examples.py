@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from padless.core import wiring
-from padless.core.packing import Packed, Packing, offsets_of
+from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing
 from padless.data.tokenizer import Tokenizer
 from padless.torch.running import Runner
 from padless.training.job import Recipe
-
-ROUND_TOKENS_TO = 32  # oneDNN compiles a kernel for each new size
+from padless.training.noise import split_subwords
 
 
 def to_arrays(sources: Packed, targets: Packed, tokenizer: Tokenizer) -> dict[str, np.ndarray]:
@@ -23,15 +22,6 @@ def to_arrays(sources: Packed, targets: Packed, tokenizer: Tokenizer) -> dict[st
         "special": np.array([tokenizer.padding_id, tokenizer.start_id]),
         "halves": tokenizer.halves(),
     }
-
-
-def split_subwords(packed: Packed, halves: np.ndarray, rate: float, noise: np.random.Generator) -> Packed:
-    """Undo the last merge of some tokens, so that the model learns how words are spelled."""
-    split = (noise.random(len(packed.ids)) < rate) & (halves[packed.ids, 0] >= 0)
-    starts = offsets_of(1 + split)
-    ids = np.repeat(packed.ids, 1 + split)
-    ids[starts[:-1][split, None] + [0, 1]] = halves[packed.ids[split]]
-    return Packed(ids, starts[packed.offsets])
 
 
 class Pairs:
@@ -47,9 +37,8 @@ class Pairs:
         model, put = runner.model, runner.put
         sides = self.sources.take(chosen), self.targets.take(chosen)
         if noise is not None and self.recipe.subword_dropout:
-            split = [split_subwords(side, self.halves, self.recipe.subword_dropout, noise) for side in sides]
-            if max(side.lengths.max() for side in split) <= (model.settings.max_length or np.inf):
-                sides = split[0], split[1]
+            noisy = self.halves, self.recipe.subword_dropout, noise, model.settings.max_length
+            sides = split_subwords(sides[0], *noisy)[0], split_subwords(sides[1], *noisy)[0]
         source, labels = (side.filled(ROUND_TOKENS_TO, self.padding_id) for side in sides)
         previous = np.roll(labels.ids, 1)
         previous[labels.offsets[:-1]] = self.start_id

@@ -21,6 +21,9 @@ class Search:
     banned: tuple[int, ...]  # never written
     beam: int = 5
     length_penalty: float = 1.0  # a finished hypothesis scores log-probability / length ** this
+    shortest: int = 1  # tokens; an empty answer would drop the sentence
+    no_repeat_ngram: int = 0  # no run of this many tokens comes twice
+    first_id: int | None = None  # that every output starts with
     # With both of these infinite, no beam is dropped.
     margin: float = 3.0  # drop a beam this many nats behind its sentence's best
     lookahead: float = 4.0  # or one that this many certain tokens would not lift above a finished one
@@ -53,7 +56,7 @@ class Stepper:
 
     def best(self, newest: np.ndarray, count: int, banned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         put, get = self.runner.put, self.runner.get
-        x = self.model.embedding(put(newest), put(self.cache.target.lengths))
+        x = wiring.target_embedding(self.model)(put(newest), put(self.cache.target.lengths))
         scores, ids = wiring.output_table(self.model).best(
             self.model.decoder.step(x, self.cache), count, put(banned)
         )
@@ -72,15 +75,12 @@ def beam_search(
     """
     found = defaultdict(list)
     banned = np.array(search.banned, np.int64)
-    count = min(
-        search.beam + 1, stepper.vocab_size - len(banned)
-    )  # one more, for when the end is not allowed
+    spare = 32 if search.no_repeat_ngram else 1  # for when the best, such as an early end, are not allowed
+    count = min(search.beam + spare, stepper.vocab_size - len(banned))
+    first_id = -1 if search.first_id is None else search.first_id
     rules = (
-        search.end_id,
-        search.beam,
-        float(search.length_penalty),
-        float(search.margin),
-        float(search.lookahead),
+        (search.end_id, first_id, search.beam, search.shortest, search.no_repeat_ngram),
+        (float(search.length_penalty), float(search.margin), float(search.lookahead)),
     )
     marks, scores, tokens = np.zeros((0, 3), np.int64), np.zeros((0, 2)), np.zeros((0, 0), np.int32)
     newest, waiting = np.zeros(0, np.int64), True

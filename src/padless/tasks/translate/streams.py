@@ -30,6 +30,16 @@ class Habits(Struct, kw_only=True, frozen=True):
     )
     output_slack: Annotated[int, Meta(gt=0)] = 64  # and this many more
     int8_keeps_score: bool = False
+    # An imported model's generation settings:
+    beam: Annotated[int, Meta(gt=0)] = 5
+    length_penalty: float = 1.0
+    shortest_output: int = 1
+    no_repeat_ngram: int = 0
+    first_id: int | None = None  # that every output starts with
+    marks_source: bool = False  # with what its tokenizer puts before a text
+
+    def source_start(self, tokenizer: Tokenizer) -> list[int]:
+        return tokenizer.marks.before if self.marks_source else []
 
 
 @dataclass
@@ -96,7 +106,10 @@ class Streams:
 
     def _fitting(self, text: str, ids: list[int]) -> list[list[int]]:
         """The text's ids, in parts if the model has never seen so many."""
-        if len(ids) < min(self.habits.longest_source, self._max_length) or len(text) == 1:
+        room = min(self.habits.longest_source, self._max_length) - len(
+            self.habits.source_start(self.tokenizer)
+        )
+        if len(ids) < room or len(text) == 1:
             return [ids]
         halves = halve(text)
         return [
@@ -107,7 +120,8 @@ class Streams:
 
     def _request(self, key: int, ids: list[int]) -> Request:
         longest = int(self.habits.output_ratio * len(ids)) + self.habits.output_slack
-        return Request(key, [*ids, self.tokenizer.end_id], min(longest, self._max_length - 1))
+        source = [*self.habits.source_start(self.tokenizer), *ids, self.tokenizer.end_id]
+        return Request(key, source, min(longest, self._max_length - 1))
 
     @property
     def _max_length(self) -> int:

@@ -1,26 +1,20 @@
 """The translator that users hold."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, overload
 
-import msgspec
-
-from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.errors import PadlessError, PadlessWarning
+from padless.core.errors import PadlessError
 from padless.core.settings import check_positive
 from padless.data.pairs import Texts, check_texts, read_aligned, tidy
-from padless.data.tokenizer import Tokenizer
+from padless.tasks.model import TaskModel, Troubles
 from padless.tasks.translate.search import Search
 from padless.tasks.translate.sentences import join_sentences, split_sentences
 from padless.tasks.translate.streams import Habits, Streams
-from padless.torch.machine import Machine
-from padless.torch.running import Runner
-from padless.torch.saving import from_checkpoint
+from padless.training.run import Run
 
 LINES_AT_ONCE = 4096
 WIDEST_BEAM = 256
@@ -30,44 +24,33 @@ TROUBLES = {
 }
 
 
-class Translator:
-    """Any text to any other. Make one with `Translator.train` or `padless.load`; threads may share it."""
+class Translator(TaskModel):
+    """Any text to any other."""
 
-    def __init__(
-        self,
-        saved: Checkpoint,
-        folder: Folder = "the model",
-        *,
-        precision: str = "auto",
-        device: str | None = None,
-        threads: int | None = None,
-    ) -> None:
-        self.saved, self.tokenizer = saved, Tokenizer.of(saved, folder)
-        try:
-            self.habits = msgspec.convert(saved.config.task, Habits)
-        except msgspec.ValidationError as error:
-            raise checkpoint.damaged(f"{folder}/{checkpoint.CONFIG}", error) from None
-        self.machine = Machine.choose(
-            device, precision, threads, int8_keeps_score=self.habits.int8_keeps_score
-        )
-        self.runner = Runner.of(from_checkpoint(saved, folder), self.machine)
-        streams = self.machine.threads if self.machine.device == "cpu" else 1
-        self.streams = Streams(self.runner, self.tokenizer, self.habits, streams)
+    verb, habits_kind = "translate", Habits
+
+    @cached_property
+    def streams(self) -> Streams:
+        return Streams(self.runner, self.tokenizer, self.habits, self.threads)
 
     @classmethod
-    def train(cls, sources: Texts, targets: Texts, **options: Any) -> "Translator":
-        """Learn from line-aligned files, or from lists of strings. `train.train` lists the options."""
-        from padless.tasks.translate.train import train  # running a model needs none of it
+    def train(
+        cls,
+        sources: Any,
+        targets: Texts | None = None,
+        *,
+        valid: tuple[Texts, Texts] | None = None,
+        source: str | None = None,
+        target: str | None = None,
+        **options: Any,
+    ) -> "Translator":
+        """From two line-aligned files or lists of strings, or from a table's `source` and `target` columns.
 
-        return train(sources, targets, **options)
+        `training.run.Run` lists the options.
+        """
+        from padless.tasks.translate.train import train  # it needs this class
 
-    @property
-    def card(self) -> dict[str, Any]:
-        """How the model was trained, and its validation scores."""
-        return self.saved.config.training
-
-    def save(self, folder: Folder, *, overwrite: bool = False) -> None:
-        checkpoint.write(self.saved, folder, overwrite)
+        return train(sources, targets, valid, [source, target], Run(**options))
 
     @overload
     def translate(self, texts: str, **options: Any) -> str: ...
@@ -86,7 +69,12 @@ class Translator:
         return chain.from_iterable(self.translate_blocks(blocks, **options))
 
     def translate_blocks(
-        self, blocks: Iterable[list[str]], *, beam: int = 5, length_penalty: float = 1.0, strict: bool = False
+        self,
+        blocks: Iterable[list[str]],
+        *,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        strict: bool = False,
     ) -> Iterator[list[str]]:
         """Answer each list of lines before asking for the next.
 
@@ -94,7 +82,7 @@ class Translator:
         be split or cut give a warning at the end, or with `strict` an error.
         """
         search, number = self.search(beam, length_penalty), 0
-        troubled: dict[str, list[int]] = {}  # the first line with each trouble, and how many had it
+        troubles = Troubles("line", strict)
         for block in blocks:
             lines = [split_sentences(tidy(line), self.habits.sentence_rules) for line in block]
             found = iter(self.streams.translate(list(chain.from_iterable(lines)), search))
@@ -105,20 +93,18 @@ class Translator:
                 answers.append(join_sentences([part.choices[0] for part in parts]))
                 for trouble, meaning in TROUBLES.items():
                     if any(getattr(part, trouble) for part in parts):
-                        if strict:
-                            raise PadlessError(f"line {number} would be {meaning}")
-                        troubled.setdefault(meaning, [number, 0])[1] += 1
+                        troubles.note(number, meaning)
             yield answers
-        for meaning, (first, count) in troubled.items():
-            which = f"line {first} was" if count == 1 else f"{count:,} lines, from line {first} on, were"
-            warnings.warn(f"{which} {meaning}", PadlessWarning, stacklevel=3)
+        troubles.warn()
 
-    def alternatives(self, sentence: str, count: int = 4, *, beam: int = 5) -> list[str]:
+    def alternatives(self, sentence: str, count: int = 4, *, beam: int | None = None) -> list[str]:
         """What `translate` gives for one sentence, then up to `count - 1` runners-up."""
         check_positive(count=count)
         best = self.translate(sentence, beam=beam)
-        wide = replace(self.search(max(beam, 2 * count)), margin=math.inf, lookahead=math.inf)
-        others = self.streams.translate([tidy(sentence)], wide, wide.beam)[0].choices if best else []
+        wide = replace(
+            self.search(min(max(beam or 1, 2 * count), WIDEST_BEAM)), margin=math.inf, lookahead=math.inf
+        )
+        others = self.streams.translate([tidy(sentence)], wide, 8 * wide.beam)[0].choices if best else []
         return list(dict.fromkeys([best, *others]))[:count]
 
     def evaluate(
@@ -142,11 +128,16 @@ class Translator:
             "precision": self.machine.precision
         }
 
-    def search(self, beam: int, length_penalty: float = 1.0) -> Search:
+    def search(self, beam: int | None = None, length_penalty: float | None = None) -> Search:
+        habits = self.habits
+        beam = habits.beam if beam is None else beam
+        length_penalty = habits.length_penalty if length_penalty is None else length_penalty
         check_positive(beam=beam)
         if beam > WIDEST_BEAM:
             raise PadlessError(f"beam must be at most {WIDEST_BEAM}, not {beam}")
         if not 0 <= length_penalty <= 5:
             raise PadlessError(f"length_penalty must be from 0 to 5, not {length_penalty}")
         start, end, padding = self.tokenizer.start_id, self.tokenizer.end_id, self.tokenizer.padding_id
-        return Search(start, end, (padding, start), beam, length_penalty)
+        banned = (padding,) if start == end else (padding, start)  # BART starts with its end token
+        rules = habits.shortest_output, habits.no_repeat_ngram, habits.first_id
+        return Search(start, end, banned, beam, length_penalty, *rules)

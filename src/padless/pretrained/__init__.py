@@ -1,0 +1,24 @@
+"""Other projects' checkpoints as ours. No code that comes with a model is ever run."""
+
+import os
+from pathlib import Path
+
+from padless.core import checkpoint
+from padless.core.checkpoint import Checkpoint, Folder
+
+
+def open_model(model: Folder) -> Checkpoint:
+    """A padless folder, a Hugging Face folder, or a Hugging Face name."""
+    name, folder = os.fspath(model), Path(model).expanduser()
+    is_local = (
+        not isinstance(model, str)
+        or name.startswith((".", "/", "~"))
+        or Path(folder.parts[0] if name else ".").exists()
+    )
+    if is_local and (checkpoint.is_ours(folder) or not (folder / checkpoint.CONFIG).is_file()):
+        return checkpoint.read(folder)
+
+    from padless.pretrained.convert import convert  # padless's own models need none of it
+    from padless.pretrained.files import Files
+
+    return convert(Files(name, folder if is_local else None))

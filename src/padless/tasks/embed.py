@@ -1,0 +1,75 @@
+"""A vector for each text, such that texts alike in meaning lie close."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from padless.core.errors import PadlessError
+from padless.data.columns import NUMBER, Columns
+from padless.data.inputs import Inputs
+from padless.data.labelled import read_labelled
+from padless.data.lines import File
+from padless.data.pairs import check_texts
+from padless.data.vectors import write_vectors
+from padless.tasks.encoding.model import EncoderModel
+
+
+class Embedder(EncoderModel):
+    verb = "embed"
+
+    def embed(self, texts: str | Iterable[str], *, strict: bool = False) -> np.ndarray:
+        """(texts, d_model) in float32, or one vector for one text."""
+        if isinstance(texts, str):
+            return self.embed([texts], strict=strict)[0]
+        return np.concatenate(list(self.outputs([check_texts(texts, "texts")], strict)))
+
+    def embed_file(
+        self,
+        file: File | None,
+        out: File,
+        *,
+        text: Columns = None,
+        encoding: str | None = None,
+        strict: bool = False,
+    ) -> int:
+        """Write an `.npy` with a row for each line, or for each row of a table. Gives their number."""
+        inputs = Inputs(file, text, encoding)
+        if inputs.table and len(inputs.places) > 1:
+            raise PadlessError(f"embed takes one column. Name it with --text. {inputs.table.listing()}")
+        return write_vectors(
+            self.outputs((texts for _, texts in inputs.blocks()), strict), self.settings.d_model, out
+        )
+
+    def evaluate(
+        self, source: Any, scores: Any = None, *, strict: bool = False, **reading: Any
+    ) -> dict[str, Any]:
+        """Spearman's correlation of cosines with given scores, on a table or on pairs and their scores."""
+        data = read_labelled(source, scores, strict=strict, **reading)
+        for text, score, line in zip(data.texts, data.labels, data.lines, strict=True):
+            if isinstance(text, str) or not NUMBER.fullmatch(score):
+                raise PadlessError(
+                    f"{data.name}, line {line}: an embedder is scored on two texts and a number. Name their "
+                    "columns with --text, twice, and --label."
+                )
+        given = np.array([float(score.replace(",", ".")) for score in data.labels])
+        if given.min() == given.max():
+            raise PadlessError(
+                f"{data.name}: every score is {given[0]:g}, so there is nothing to correlate with"
+            )
+        first, second = (
+            self.embed(side, strict=strict).astype(np.float64) for side in zip(*data.texts, strict=True)
+        )
+        cosines = (first * second).sum(1) / (np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1))
+        spearman = np.corrcoef(_ranks(cosines), _ranks(given))[0, 1]
+        return {
+            "spearman": round(float(spearman), 4),
+            "pairs": len(data),
+            "precision": self.machine.precision,
+        }
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Ties share the mean of their ranks."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - (sizes - 1) / 2)[group]

@@ -1,0 +1,1 @@
+"""What classifying, tagging and embedding share: running a `TextEncoder`, and training one."""

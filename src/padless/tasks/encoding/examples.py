@@ -1,0 +1,57 @@
+"""Token sequences with a label for each, or for each token, and the loss that an encoder learns from."""
+
+from typing import Any
+
+import numpy as np
+from torch.nn import functional as F
+
+from padless.core import wiring
+from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing
+from padless.torch.running import Runner
+from padless.training.job import Recipe
+from padless.training.noise import split_subwords
+
+NO_LABEL = -1
+
+
+class LabelledTokens:
+    """From arrays of `ids`, `offsets`, `types`, `labels` and the tokenizer's `halves`."""
+
+    def __init__(self, arrays: dict[str, np.ndarray], recipe: Recipe) -> None:
+        self.ids, self.types = (Packed(arrays[name], arrays["offsets"]) for name in ("ids", "types"))
+        self.labels, self.halves, self.recipe = arrays["labels"], arrays["halves"], recipe
+        self.sizes = self.costs = self.ids.lengths
+
+    def loss(self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None) -> tuple[Any, int]:
+        """Cross-entropy to learn from. To validate on, the expected number of mistakes.
+
+        An encoder's cross-entropy on new texts starts to rise while its accuracy is still improving.
+        """
+        model, put, recipe = runner.model, runner.put, self.recipe
+        settings, ids, types = model.settings, self.ids.take(chosen), self.types.take(chosen).ids
+        by_token = settings.pooling == "none"
+        labels = Packed(self.labels, self.ids.offsets).take(chosen).ids if by_token else self.labels[chosen]
+        if noise is not None:
+            for _ in range(2 if recipe.subword_dropout else 0):  # twice, to reach small pieces of long words
+                ids, pieces = split_subwords(
+                    ids, self.halves, recipe.subword_dropout, noise, settings.max_length
+                )
+                types = np.repeat(types, pieces)
+                if by_token:
+                    labels, whole = np.full(len(types), NO_LABEL), labels
+                    labels[np.cumsum(pieces) - pieces] = whole
+            hidden = noise.random(len(types)) < recipe.token_dropout
+            ids = Packed(np.where(hidden, settings.padding_id, ids.ids), ids.offsets)
+
+        ids = ids.filled(ROUND_TOKENS_TO, settings.padding_id)
+        types = np.pad(types, (0, len(ids.ids) - len(types))) * (settings.token_types > 1)
+        logits = wiring.text_encoder(
+            model, put(ids.ids), Packing(ids.offsets, ids.offsets), put(ids.positions), put(types)
+        )
+        known = np.flatnonzero(labels != NO_LABEL)
+        logits, right = logits[put(known)].float(), put(labels[known]).long()
+        if noise is None:
+            return (1 - logits.softmax(-1).gather(1, right[:, None])).sum(), len(known)
+        return F.cross_entropy(logits, right, reduction="sum", label_smoothing=recipe.label_smoothing), len(
+            known
+        )

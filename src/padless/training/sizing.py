@@ -1,0 +1,62 @@
+"""The rules by which every task picks a model's size and recipe from its data and its budget."""
+
+import math
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from padless.core.settings import ModelSettings
+from padless.torch.machine import Machine
+from padless.training.job import Recipe
+from padless.training.options import Options
+
+Shape = TypeVar("Shape", bound=ModelSettings)
+
+EPOCHS_WITHOUT_A_BUDGET = 40
+EPOCHS_REMEMBERED = 5  # weight decay forgets a step after this many; it curbs overfitting better than dropout
+
+
+def operations_per_second(machine: Machine) -> float:
+    """Roughly, in training. It is not measured, so that the same command picks the same model."""
+    if machine.device != "cpu":
+        return 5e12
+    return machine.threads * (3e11 if machine.precision == "bfloat16" else 8e10)
+
+
+def tokens_seen(options: Options, machine: Machine, tokens: int, weights_per_token: float) -> float:
+    """In the whole run, by a model that multiplies each token by this many weights."""
+    if options.steps is not None:
+        return options.steps * (options.batch_tokens or 2048)
+    if options.minutes is None:
+        return EPOCHS_WITHOUT_A_BUDGET * tokens
+    return 60 * options.minutes * operations_per_second(machine) / (6 * weights_per_token)
+
+
+def shape_of(kind: type[Shape], options: Options, d_model: int, d_ff: int, **others: Any) -> Shape:
+    """A model of this size, as far as the options allow. `others` with a vocab_size win over them."""
+    if options.d_model is not None:
+        d_model, d_ff = options.d_model, options.d_model * d_ff // d_model
+    elif options.num_heads is not None:
+        d_model += -d_model % (2 * options.num_heads)
+    most_heads = min(max(4, d_model // 64), 64)
+    heads = options.num_heads or max(count for count in range(1, most_heads + 1) if d_model % count == 0)
+    chosen = {"d_model": d_model, "d_ff": d_ff, "num_heads": heads, "norm_first": True}
+    chosen_positions = {"positions": "sinusoidal" if d_model // heads % 2 else "rotary"}
+    arguments: dict[str, Any] = chosen | chosen_positions | others | options.shape()
+    return kind(**arguments | {"vocab_size": others["vocab_size"]})
+
+
+def recipe_of(options: Options, tokens: int, **chosen: Any) -> Recipe:
+    """The `chosen` recipe, as far as the options allow, for a training set of this many tokens."""
+    recipe = chosen | options.pick(*Recipe.__struct_fields__)
+    steps_remembered = EPOCHS_REMEMBERED * tokens / recipe["batch_tokens"]
+    recipe.setdefault("weight_decay", min(1 / (recipe["learning_rate"] * steps_remembered), 0.5))
+    rounded: Any = {name: float(f"{x:.3g}") if isinstance(x, float) else x for name, x in recipe.items()}
+    return Recipe(**rounded)
+
+
+def with_dropout(shape: Shape, options: Options, dropout: float) -> Shape:
+    return replace(shape, dropout=round(dropout, 2) if options.dropout is None else options.dropout)
+
+
+def power_of_two(value: float) -> int:
+    return 2 ** round(math.log2(value))

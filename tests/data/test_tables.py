@@ -1,0 +1,167 @@
+import csv
+import io
+import json
+
+import polars
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from padless import PadlessError, PadlessWarning
+from padless.data.columns import read_text_table
+from padless.data.conll import Sentence, read_tagged, spans_of
+from padless.data.labelled import distinct_labels, read_labelled
+from padless.data.words import windows
+
+TEXTS = [
+    'My card, the "gold" one, is lost',
+    "Where is my money now?",
+    "It was stolen today",
+    "Top up my account",
+]
+LABELS = ["card", "cash", "card", "cash"]
+ROWS = list(zip(TEXTS, LABELS, strict=True))
+
+
+def delimited(rows, delimiter=",", **options):
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter, **options).writerows(rows)
+    return out.getvalue()
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content.encode())
+        return tmp_path / name
+
+    return write
+
+
+FORMS = {
+    "clean.csv": delimited([("text", "label"), *ROWS]),
+    "semicolons.csv": delimited([("Text", "LABEL"), *ROWS], ";"),
+    "quoted.CSV": "\ufeff" + delimited([("text", "label"), *ROWS], quoting=csv.QUOTE_ALL),
+    "title.csv": "Export of 3 May\n\n" + delimited([("text", "label"), *ROWS]),
+    "padded-title.csv": delimited(
+        [("Export", "", ""), ("", "", ""), ("id", "text", "label"), *((7, *r) for r in ROWS)]
+    ),
+    "excel-hint.csv": "sep=;\n" + delimited([("text", "label"), *ROWS], ";"),
+    "empty-rows.csv": delimited([("text", "label"), *ROWS[:2], (), ("", ""), *ROWS[2:], ()]),
+    "other-names.csv": delimited([("Anfrage", "Thema"), *ROWS]),
+    "no-header.csv": delimited(ROWS),
+    "label-first.txt": "".join(f"{label}\t{text}\n" for text, label in ROWS),
+    "label-text": "".join(f"{label} {text}\n" for text, label in ROWS),
+    "fasttext.txt": "".join(f"__label__{label} {text}\n" for text, label in ROWS),
+    "lines.jsonl": "".join(
+        json.dumps({"id": 1, "text": text, "label": label}) + "\n" for text, label in ROWS
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_examples(write, name):
+    found = read_labelled(write(name, FORMS[name]))
+    assert (found.texts, found.labels) == (TEXTS, LABELS)
+
+
+def test_parquet_and_data_frames(tmp_path):
+    frame = polars.DataFrame({"text": TEXTS, "label": LABELS})
+    frame.write_parquet(tmp_path / "[a].parquet")
+    for source in frame, frame.to_dict(as_series=False), tmp_path / "[a].parquet":
+        assert (read_labelled(source).texts, read_labelled(source).labels) == (TEXTS, LABELS)
+
+
+CELL = st.text(st.sampled_from('ab ,;\t|"\n0é'), max_size=8).map(lambda text: f"x{text}")
+
+
+@given(st.lists(st.tuples(CELL, CELL, CELL), min_size=1, max_size=8), st.sampled_from(",;\t|"))
+def test_what_the_csv_module_writes_comes_back(tmp_path, rows, delimiter):
+    (tmp_path / "t.csv").write_text(
+        delimited([("id", "text", "label"), *rows], delimiter), "utf-8", newline=""
+    )
+    assert [tuple(row.cells) for row in read_text_table(tmp_path / "t.csv", [], None).rows()] == rows
+
+
+def test_a_stray_quote_in_tab_separated_text_swallows_nothing(write):
+    found = read_labelled(write("t.tsv", 'text\tlabel\n"so it began\ta\nand went on\tb\nto the end"\ta\n'))
+    assert found.labels == ["a", "b", "a"]
+
+
+def test_pairs_with_and_without_a_header(write):
+    rows = [(text, text[::-1], score) for score, text in enumerate(TEXTS)]
+    for content in rows, [("premise", "hypothesis", "label"), *rows]:
+        assert read_labelled(write("t.csv", delimited(content))).texts == [row[:2] for row in rows]
+
+
+def test_spellings_of_a_label_are_one_label():
+    assert distinct_labels(["Spam", "spam", "spam", "1.0", "1", "1", "1.5"]) == ["1", "1.5", "spam"]
+
+
+def test_rows_that_lack_a_label_are_reported(write):
+    with pytest.warns(PadlessWarning, match="1 row.* line 3"):
+        assert read_labelled(write("t.csv", "text,label\none,NA\ntwo,\n")).labels == ["NA"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        (
+            "t.csv",
+            FORMS["clean.csv"],
+            {"text": "body"},
+            "no single column called 'body'. Its columns are: text, label",
+        ),
+        ("t.csv", "text,topic,class\na b c,x,y\n", {}, "Name it with --label"),
+        ("t.csv", "text,label\n", {}, "no rows"),
+        ("t.csv", "", {}, "is empty"),
+        ("t.csv", "text,label\na,x\nb,y\nc, d,x\n", {}, "line 4: 3 cells"),
+        ("t.csv", 'text,label\na,x\n"b,y\nc,x\n', {}, "line 3: .*quoted cell must end"),
+        ("t.jsonl", '{"text": "a", "label": 1}\n{"text"\n', {}, "line 2: not a JSON object"),
+        ("t.parquet", "text", {}, "not a whole Parquet"),
+    ],
+)
+def test_mistakes_are_named(write, name, content, options, message):
+    with pytest.raises(PadlessError, match=message):
+        read_labelled(write(name, content), **options)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "#tag\tO\nNew\tB-place\nYork\tI-place\n\t\n#\tO\n",
+        "-DOCSTART- -X- O\n\n# id = 1\n#tag NN O\nNew NNP I-place\nYork NNP I-place\n\n\n# SYM O",
+        "#tag o\r\nNew b-place\r\nYork E-place\r\n \r\n# O\r\n",
+    ],
+)
+def test_conll_in_its_dialects(write, content):
+    expected = [Sentence(["#tag", "New", "York"], ["O", "B-place", "I-place"]), Sentence(["#"], ["O"])]
+    assert read_tagged(write("t", content)) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [("a O\nb X-y\n", "line 2: 'X-y'"), ("a O\nb\n", "line 2: 'b' has no")]
+)
+def test_malformed_tags_are_named(write, content, message):
+    with pytest.raises(PadlessError, match=message):
+        read_tagged(write("t", content))
+
+
+def test_spans_follow_conlls_scorer():
+    tags = ["I-a", "I-a", "B-a", "I-b", "O", "S-a", "I-a", "B-b", "E-b"]
+    assert spans_of(tags) == [("a", 0, 1), ("a", 2, 2), ("b", 3, 3), ("a", 5, 5), ("a", 6, 6), ("b", 7, 8)]
+
+
+@given(st.integers(0, 300), st.integers(1, 70))
+def test_windows_answer_for_each_token_once(length, room):
+    tokens = list(range(length))
+    assert [token for seen, kept in windows(length, room) for token in tokens[seen][kept]] == tokens
+    assert all(len(tokens[seen]) == min(room, length) for seen, _ in windows(length, room))
+
+
+@pytest.mark.slow
+def test_the_public_files_load_as_they_are(real_data):
+    counts = {"banking77/train.csv": 10_003, "sst2/stsa.binary.train": 6920, "stsb/stsb-en-test.csv": 1379}
+    assert {name: len(read_labelled(real_data / name)) for name in counts} == counts
+    sentences = read_tagged(real_data / "wnut17" / "train.conll")
+    assert (len(sentences), sum(len(spans_of(one.tags)) for one in sentences)) == (3394, 1975)
