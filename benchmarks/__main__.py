@@ -5,7 +5,14 @@ import json
 from importlib import import_module
 from pathlib import Path
 
-MODULES = {"train": "train", "translate": "translate", "command": "command", "keras": "keras_layers"}
+MODULES = {
+    "train": "train",
+    "translate": "translate",
+    "embed": "embed",
+    "fine-tune": "fine_tune",
+    "command": "command",
+    "keras": "keras_layers",
+}
 COLUMNS = "case", "unit", "ours", "peer", "theirs", "ratio", "quality", "peak_mb", "share_of_limit"
 
 
@@ -28,13 +35,13 @@ def print_table(rows: list[dict]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Run nothing else meanwhile.")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODULES)}; by default all")
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds multi30k and wmt14")
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds the data sets")
     parser.add_argument("--json", action="store_true", help="print one object; its ratio is the main case's")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - MODULES.keys():
         parser.error(f"no benchmark is called {unknown.pop()}")
-    if not (arguments.data / "multi30k").is_dir():
-        parser.error(f"{arguments.data} has no multi30k folder")
+    if not arguments.data.is_dir():
+        parser.error(f"{arguments.data} is not a folder")
     results = {
         name: import_module(f"benchmarks.{MODULES[name]}").run(arguments.data.absolute())
         for name in arguments.names or MODULES

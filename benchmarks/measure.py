@@ -1,16 +1,21 @@
 """What the benchmarks share: contenders in processes of their own, taking turns."""
 
+import json
 import os
 import statistics
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
-from padless.kernels.processor import cores
+from padless.kernels.processor import cores, native_bfloat16
 
 ROUNDS = 3
+FLOATS = ["bfloat16", "float32"] if native_bfloat16() else ["float32"]  # fastest first
 HOME = Path(__file__).parent
 # The main shape: a translator that two cores train in minutes.
 SMALL = {"d_model": 128, "d_ff": 512, "num_heads": 4, "encoder_layers": 4, "decoder_layers": 2}
@@ -41,6 +46,86 @@ def finish(process: subprocess.Popen) -> tuple[str, float]:
     return output, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+class Contender:
+    """A process that answers a line of JSON for each that it reads; see `serve`."""
+
+    def __init__(self, module: str, arguments: tuple, request: dict, **settings: str) -> None:
+        self.process, self.request = start("-m", module, json.dumps(arguments), **settings), request
+        self.ask(lines=request["lines"][:8])
+
+    def ask(self, **changes: object) -> dict:
+        print(json.dumps(self.request | changes), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+    def speed(self) -> float:
+        return self.ask()["speed"]
+
+
+def best_of(
+    make: Callable[..., Contender], first: tuple, changes: list[tuple[int, list]]
+) -> tuple[tuple, Contender]:
+    """The fastest settings, found by trying values for one place at a time and keeping each that helps."""
+    tried: dict[tuple, tuple[float, Contender]] = {}
+
+    def speed(choice: tuple) -> float:
+        if choice not in tried:
+            peer = make(*choice)
+            tried[choice] = max(peer.speed(), peer.speed()), peer
+        return tried[choice][0]
+
+    best = first
+    for place, values in changes:
+        best = max([best, *((*best[:place], value, *best[place + 1 :]) for value in values)], key=speed)
+    for choice in tried.keys() - {best}:
+        finish(tried[choice][1].process)
+    return best, tried[best][1]
+
+
+def serve(makers: dict[str, Callable]) -> None:
+    """Be a `Contender`. Its arguments name a maker, and options for making a function of lines."""
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # libraries print
+    warnings.simplefilter("ignore")
+    who, options = json.loads(sys.argv[1])
+    function = makers[who](**options)
+    for request in sys.stdin:
+        print(json.dumps(_answer(function, **json.loads(request))), file=answers, flush=True)
+
+
+def _answer(function: Callable, lines: list[str], singly: bool, wanted: str = "speed") -> dict:
+    def work() -> list:
+        return [function([line])[0] for line in lines] if singly else function(lines)
+
+    if wanted == "operations":
+        return {wanted: _count_operations(work)}
+    began = time.perf_counter()
+    found = work()
+    speed = len(lines) / (time.perf_counter() - began)
+    return {
+        wanted: speed
+        if wanted == "speed"
+        else [getattr(one, "tolist", lambda one=one: one)() for one in found]
+    }
+
+
+def _count_operations(work: Callable[[], object]) -> int:
+    """In padless's matrix products."""
+    from padless.kernels import parts
+
+    counts: list[int] = []
+
+    def counting(method: Callable, width: Callable) -> Callable:
+        return lambda part, x, *rest: (counts.append(2 * x.size * width(part)), method(part, x, *rest))[1]
+
+    linear, best = (
+        counting(parts.Linear.__call__, lambda p: p.width),
+        counting(parts.Table.best, lambda p: len(p.weight)),
+    )
+    with mock.patch.object(parts.Linear, "__call__", linear), mock.patch.object(parts.Table, "best", best):
+        work()
+    return sum(counts)
+
+
 def training_arguments(data: Path, out: Path, steps: int) -> list[object]:
     folder = data / "multi30k" / "tok"
     settings = SMALL | {
@@ -64,6 +149,7 @@ def small_model(data: Path) -> Path:
     return folder
 
 
+@cache
 def product_limit(precision: str) -> float:
     """Operations a second of PyTorch's large matrix products, on all cores."""
     # In a process of its own: a child's peak memory starts from its parent's.

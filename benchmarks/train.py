@@ -7,14 +7,14 @@ from pathlib import Path
 
 from benchmarks import measure
 from padless.core.settings import TransformerSettings
-from padless.kernels.processor import cores, native_bfloat16
+from padless.kernels.processor import cores
 from padless.training.allocator import ALLOCATOR
 
 STEPS = 150
 
 
 def run(data: Path) -> dict:
-    precisions = ["bfloat16", "float32"] if native_bfloat16() else ["float32"]
+    precisions = measure.FLOATS
     peaks: dict[str, float] = {}
 
     def ours(model: Path) -> float:

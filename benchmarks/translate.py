@@ -1,6 +1,5 @@
 """Translating, beside CTranslate2's int8 at the best of its settings."""
 
-import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from sacrebleu.metrics import BLEU
 
 from benchmarks import measure
+from benchmarks.measure import Contender
 from padless.kernels.processor import cores
 
 TEXTS = {"captions": "multi30k/tok/test2016.en", "news": "wmt14/newstest2014.en"}
@@ -47,49 +47,33 @@ CASES = [
 ]
 
 
-class Contender:
-    def __init__(
-        self, who: str, model: Path, case: Case, lines: list[str], settings: dict, **options: object
-    ) -> None:
-        options |= {"beam": case.beam, "steps": None if case.is_trained else FORCED_STEPS[case.text]}
-        self.process = measure.start(
-            "-m", "benchmarks.translators", who, model, json.dumps(options), **settings
-        )
-        self.request = {"lines": lines, "singly": case.singly}
-        self.ask(lines=lines[:8])
-
-    def ask(self, **changes: object) -> dict:
-        print(json.dumps(self.request | changes), file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
-
-    def speed(self) -> float:
-        return self.ask()["speed"]
+def contender(
+    who: str, model: Path, case: Case, lines: list[str], settings: dict, **options: object
+) -> Contender:
+    options |= {
+        "model": str(model),
+        "beam": case.beam,
+        "steps": None if case.is_trained else FORCED_STEPS[case.text],
+    }
+    return Contender(
+        "benchmarks.translators", (who, options), {"lines": lines, "singly": case.singly}, **settings
+    )
 
 
 def best_peer(model: Path, case: Case, lines: list[str]) -> tuple[str, Contender]:
-    """One setting at a time, keeping each that helps."""
-    tried: dict[tuple, tuple[float, Contender]] = {}
+    def make(back_end: str, batch: int, threads: int) -> Contender:
+        return contender("theirs", model, case, lines, BACK_ENDS[back_end], batch=batch, threads=threads)
 
-    def speed(choice: tuple[str, int, int]) -> float:
-        if choice not in tried:
-            back_end, batch, threads = choice
-            peer = Contender("theirs", model, case, lines, BACK_ENDS[back_end], batch=batch, threads=threads)
-            tried[choice] = peer.speed(), peer
-        return tried[choice][0]
-
-    best = ("oneDNN", 1 if case.singly else 32, 1)
-    for place, values in (0, BACK_ENDS), (1, [1] if case.singly else [8, 16, 64, 128]), (2, [cores()]):
-        best = max([best, *((*best[:place], value, *best[place + 1 :]) for value in values)], key=speed)
-    for choice in tried.keys() - {best}:
-        measure.finish(tried[choice][1].process)
-    return "CTranslate2 int8: {}, batch {}, {} thread(s) a batch".format(*best), tried[best][1]
+    changes = [(0, ["MKL"]), (1, [] if case.singly else [8, 16, 64, 128]), (2, [cores()])]
+    best, peer = measure.best_of(make, ("oneDNN", 1 if case.singly else 32, 1), changes)
+    return "CTranslate2 int8: {}, batch {}, {} thread(s) a batch".format(*best), peer
 
 
 def compare(case: Case, data: Path, limit: float) -> dict:
     model = measure.HOME / ".models" / case.model.replace(" ", "-")
     lines = (data / TEXTS[case.text]).read_text("utf-8").splitlines()[: case.lines]
     name, peer = best_peer(model, case, lines)
-    contenders = {"ours": Contender("ours", model, case, lines, {}), "theirs": peer}
+    contenders = {"ours": contender("ours", model, case, lines, {}), "theirs": peer}
     speeds = measure.take_turns(
         {who: one.speed for who, one in contenders.items()}, 5 if case.is_trained else 3
     )
@@ -98,9 +82,10 @@ def compare(case: Case, data: Path, limit: float) -> dict:
         expected = (data / TEXTS[case.text]).with_suffix(".de").read_text("utf-8").splitlines()[: case.lines]
         bleu = BLEU(tokenize="none", force=True)
         quality = {
-            who: bleu.corpus_score(one.ask()["found"], [expected]).score for who, one in contenders.items()
+            who: bleu.corpus_score(one.ask(wanted="found")["found"], [expected]).score
+            for who, one in contenders.items()
         }
-    operations = contenders["ours"].ask(count=True)["operations"]
+    operations = contenders["ours"].ask(wanted="operations")["operations"]
     return {
         "case": f"{case.model}, {case.text}, beam {case.beam}" + ", one at a time" * case.singly,
         "unit": "lines/s",
