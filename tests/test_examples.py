@@ -131,3 +131,21 @@ def test_a_multi30k_model_gives_the_same_greedy_translations_in_keras(real_data,
     batches = [sentences[i : i + 100] for i in range(0, len(sentences), 100)]
     found = [text for batch in batches for text in greedy_in_keras(model, batch)]
     assert found == greedy_in_torch(model, sentences)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["translate.md", "classify-tag-embed.md", "forecast.md"])
+def test_the_code_on_the_task_pages_runs(page, phrasebook, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "train", "test":
+        Path(f"{name}.en").write_text("\n".join(phrasebook), "utf-8")
+        Path(f"{name}.de").write_text("\n".join(phrasebook.values()), "utf-8")
+        write_table(Path(f"{name}.csv"), ["text", "label"], [(text, text[0]) for text in phrasebook])
+    Path("train.conll").write_text("Ada B-person\nran O\n\nin O\nLondon B-place\n")
+    write_table(
+        Path("BTC-USD.csv"), ["Date", "Close"], [(np.datetime64(n, "D"), 9 + n % 5) for n in range(200)]
+    )
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    for block in blocks:
+        exec(re.sub(r"minutes=\d+", "steps=3", block), {})

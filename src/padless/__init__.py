@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from padless.data.tokenizer import Tokenizer
     from padless.tasks.classify import Classifier
     from padless.tasks.embed import Embedder
+    from padless.tasks.forecast.forecaster import Forecaster
     from padless.tasks.loading import load
     from padless.tasks.tag import Tagger
     from padless.tasks.translate.translator import Translator
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Classifier",
     "Embedder",
+    "Forecaster",
     "PadlessError",
     "PadlessWarning",
     "Tagger",
@@ -28,6 +30,7 @@ __all__ = [
 _HOMES = {
     "Classifier": "padless.tasks.classify",
     "Embedder": "padless.tasks.embed",
+    "Forecaster": "padless.tasks.forecast.forecaster",
     "Tagger": "padless.tasks.tag",
     "Tokenizer": "padless.data.tokenizer",
     "Translator": "padless.tasks.translate.translator",

@@ -30,6 +30,10 @@ OPTIONS = {
     "norm_epsilon": st.sampled_from([1e-6, 1e-5, 0.1]),
     "dropout": st.sampled_from([0.0, 0.5]),
     "attention_dropout": st.sampled_from([0.0, 0.5]),
+    **{
+        name: st.just(size)
+        for name, size in {"patches": 3, "patch_features": 4, "history": 5, "horizon": 2}.items()
+    },
     "token_types": st.sampled_from([0, 2]),
     "pooling": st.sampled_from(["mean", "first", "max", "none"]),
     "pooler": st.sampled_from(["tanh", "relu", "none"]),
@@ -38,7 +42,7 @@ OPTIONS = {
     **dict.fromkeys(["gated", "rotary", "norm_first", "cross_attention", "tie_embeddings"], st.booleans()),
 } | {name: st.just(size) for name, size in SIZES.items()}
 LAYERS = [name for name in KINDS if name in padless.torch.__all__]
-WHOLE_MODELS = "Transformer", "TextEncoder"
+WHOLE_MODELS = "Transformer", "TextEncoder", "SeriesEncoder"
 
 
 def any_options(kind):
@@ -70,6 +74,8 @@ def inputs_for(kind, options, rng):
     if kind in ("Transformer", "TokenEmbedding"):
         ids = [rng.integers(5, size=(2, length)) for length in (keys, queries)]
         return ids if kind == "Transformer" else ids[:1], {}
+    if kind == "SeriesEncoder":
+        return [rng.standard_normal(shape, np.float32) for shape in ((2, 3, 4), (2, 5))], {}
     if kind == "TextEncoder":
         ids = rng.integers(5, size=(2, keys))
         ids[:, 0] = 1  # a text starts with a real token
@@ -94,6 +100,7 @@ def test_outputs_gradients_and_attention_weights_agree(kind, data, seed):
     their_inputs = [torch.tensor(array, requires_grad=array.dtype == np.float32) for array in arrays]
     their_arguments = {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in arguments.items()}
     expected = theirs(*their_inputs, **their_arguments)
+    expected = torch.cat(expected, 1) if kind == "SeriesEncoder" else expected
     # At a text's padding Keras's encoder gives zeros, which nothing reads.
     real = arrays[0] != options["padding_id"] if kind == "TextEncoder" else None
     compared = real if real is not None and expected.ndim == 3 else ...
@@ -105,7 +112,8 @@ def test_outputs_gradients_and_attention_weights_agree(kind, data, seed):
     vectors = [x for x in inputs if x.dtype.is_floating]
     with tf.GradientTape() as tape:
         tape.watch(vectors)
-        found = (ours(inputs) if kind in WHOLE_MODELS else ours(*inputs, **arguments))[compared]
+        found = ours(inputs) if kind in WHOLE_MODELS else ours(*inputs, **arguments)
+        found = tf.concat(found, 1) if kind == "SeriesEncoder" else found[compared]
     of_vectors, of_weights = tape.gradient(found, (vectors, weights), tf.constant(direction))
 
     assert_allclose(found, expected.detach(), atol=1e-5, rtol=0)

@@ -58,7 +58,7 @@ def test_a_keras_file_of_every_layer_loads_in_a_new_process_without_torch(tmp_pa
 
 
 def test_importing_without_the_extra_says_what_to_install():
-    with pytest.raises(AssertionError, match=r"pip install 'padless\[keras\]'"):
+    with pytest.raises(AssertionError, match=r"pip install '\.\[keras\]'"):
         python("-c", "import sys; sys.modules['keras'] = None; import padless.keras")
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import typer
 
-from padless.cli import demo, run, train
-from padless.core.errors import PadlessError, PadlessWarning
+from padless.cli import demo, forecast, run, train
+from padless.core.errors import PadlessError
 
 app = typer.Typer(
     help="Train and run Transformers on your own files, fast, on the machine you have.",
@@ -17,13 +17,21 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(train.app, name="train")
-for command in run.translate, run.classify, run.tag, run.embed, run.evaluate, run.info, demo.demo:
+for command in (
+    run.translate,
+    run.classify,
+    run.tag,
+    run.embed,
+    forecast.forecast,
+    run.evaluate,
+    run.info,
+    demo.demo,
+):
     app.command()(command)
 
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    warnings.simplefilter("always", PadlessWarning)
     warnings.showwarning = _show_notice
     try:
         app(prog_name="padless")

@@ -36,7 +36,7 @@ def machine_options(precision: Precision = "auto", device: Device = None, thread
     """What every command that runs a model takes."""
 
 
-def _load(model: str, verb: str | None, files: list[Path | None], machine: dict[str, Any]) -> Any:
+def load_for(verb: str | None, model: str, files: list[Path | None], machine: dict[str, Any]) -> Any:
     for file in filter(None, files):  # before a model is downloaded
         check_readable(file)
     loaded = padless.load(model, **machine)
@@ -60,7 +60,7 @@ def translate(
     **machine: Any,
 ) -> None:
     """Translate text: one line out for each line in."""
-    translator = _load(model, "translate", [file := _or_standard_input(file)], machine)
+    translator = load_for("translate", model, [file := _or_standard_input(file)], machine)
     blocks = read_blocks(file, encoding)
     for lines in translator.translate_blocks(blocks, beam=beam, length_penalty=length_penalty, strict=strict):
         print("".join(" ".join(line.splitlines()) + "\n" for line in lines), end="", flush=True)
@@ -76,7 +76,7 @@ def classify(
     **machine: Any,
 ) -> None:
     """Give each text a label and its probability. A table keeps its other columns."""
-    classifier = _load(model, "classify", [file := _or_standard_input(file)], machine)
+    classifier = load_for("classify", model, [file := _or_standard_input(file)], machine)
     classifier.classify_file(file, text=text, encoding=encoding, strict=strict)
 
 
@@ -90,7 +90,7 @@ def tag(
     **machine: Any,
 ) -> None:
     """Find the entities in each text, as JSON Lines. No text is ever cut."""
-    _load(model, "tag", [file := _or_standard_input(file)], machine).tag_file(
+    load_for("tag", model, [file := _or_standard_input(file)], machine).tag_file(
         file, text=text, encoding=encoding
     )
 
@@ -106,7 +106,7 @@ def embed(
     **machine: Any,
 ) -> None:
     """Turn each text into a vector."""
-    embedder = _load(model, "embed", [file := _or_standard_input(file)], machine)
+    embedder = load_for("embed", model, [file := _or_standard_input(file)], machine)
     rows = embedder.embed_file(file, out, text=text, encoding=encoding, strict=strict)
     print(f"Wrote {rows:,} vectors of width {embedder.settings.d_model} to {out}", file=sys.stderr)
 
@@ -129,21 +129,24 @@ def evaluate(
     as_json: AsJson = False,
     **machine: Any,
 ) -> None:
-    """Score a model: BLEU and chrF, accuracy and macro F1, entity F1, or Spearman's correlation."""
-    loaded = _load(model, None, list(files), machine)
+    """Score a model: BLEU and chrF, accuracy and macro F1, entity F1, Spearman's, or a backtest."""
+    loaded = load_for(None, model, list(files), machine)
     searching = {"tokenize": tokenize, "beam": beam, "length_penalty": length_penalty}
     columns = {"text": text or None, "label": label}
-    fitting = {"translate": searching, "tag": {}}.get(loaded.verb, columns)
+    fitting = {"translate": searching, "tag": {}, "forecast": {}}.get(loaded.verb, columns)
     given = {name: value for name, value in (searching | columns).items() if value is not None}
     if stray := given.keys() - fitting.keys():
         raise PadlessError(
             f"--{stray.pop().replace('_', '-')} does not apply to a model for `padless {loaded.verb}`"
         )
-    if len(files) > 1 and loaded.verb != "translate":
+    if len(files) > 1 and loaded.verb not in ("translate", "forecast"):
         raise PadlessError(f"a model for `padless {loaded.verb}` is scored on one file, not {len(files)}")
     show(
         loaded.evaluate(
-            *files, encoding=encoding, **given, **({} if loaded.verb == "tag" else {"strict": strict})
+            *files,
+            encoding=encoding,
+            **given,
+            **({} if loaded.verb in ("tag", "forecast") else {"strict": strict}),
         ),
         as_json,
     )

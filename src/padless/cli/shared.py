@@ -18,16 +18,17 @@ Strict = Annotated[bool, Option("--strict", help="Stop at a line that would be s
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
-def with_options(shared: Callable[..., None]) -> Callable[[Any], Any]:
-    """Gives a command the parameters of `shared` in the place of its `**` one."""
+def with_options(*shared: Callable[..., None]) -> Callable[[Any], Any]:
+    """Gives a command the parameters of each of `shared` in the place of its `**` one."""
 
     def decorate(command: Any) -> Any:
         *own, _ = inspect.signature(command).parameters.values()
-        added = inspect.signature(shared).parameters.values()
+        added = [one for function in shared for one in inspect.signature(function).parameters.values()]
         command.__signature__ = inspect.Signature(
             [*own, *(one.replace(kind=one.KEYWORD_ONLY) for one in added)]
         )
-        command.__annotations__ |= shared.__annotations__
+        for function in shared:
+            command.__annotations__ |= function.__annotations__
         return command
 
     return decorate

@@ -51,7 +51,7 @@ def training_options(
     """What every training command takes."""
 
 
-def _train(task: str, *inputs: Any, as_json: bool, **options: Any) -> None:
+def train_and_show(task: str, *inputs: Any, as_json: bool, **options: Any) -> None:
     began = time.time()  # before PyTorch is imported
     card = getattr(padless, task).train(*inputs, began=began, **options).card
     show({"model": str(options["out"])} | card, as_json)
@@ -75,7 +75,7 @@ def translate(
     """Learn to turn each line of SOURCE into the same line of TARGET."""
     if len(files) > 2:
         raise PadlessError(f"give a source and a target file, or one table, not {len(files)} files")
-    _train("Translator", *files, valid=valid, source=source, target=target, **options)
+    train_and_show("Translator", *files, valid=valid, source=source, target=target, **options)
 
 
 @app.command()
@@ -88,7 +88,7 @@ def classify(
     **options: Any,
 ) -> None:
     """Learn a label for each text, or for each pair of texts."""
-    _train("Classifier", file, valid=valid, text=text, label=label, **options)
+    train_and_show("Classifier", file, valid=valid, text=text, label=label, **options)
 
 
 @app.command()
@@ -99,4 +99,4 @@ def tag(
     **options: Any,
 ) -> None:
     """Learn to find entities, such as names and places."""
-    _train("Tagger", file, valid=valid, **options)
+    train_and_show("Tagger", file, valid=valid, **options)

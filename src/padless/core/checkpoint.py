@@ -32,6 +32,7 @@ KINDS: dict[str, type[settings.Settings]] = {
     "Encoder": settings.EncoderSettings,
     "Decoder": settings.DecoderSettings,
     "Transformer": settings.TransformerSettings,
+    "SeriesEncoder": settings.SeriesEncoderSettings,
     "TextEncoder": settings.TextEncoderSettings,
 }
 
@@ -91,7 +92,7 @@ def read(folder: Folder) -> Checkpoint:
         if not np.isfinite(weight).all():
             raise damaged(folder / WEIGHTS, f"{name} holds values that are not finite")
     saved = Checkpoint(config, weights)
-    if isinstance(saved.settings, settings.ModelSettings):  # caught here, a huge size allocates nothing
+    if hasattr(saved.settings, "encoder_layers"):  # caught here, a huge size allocates nothing
         wanted = saved.settings.matrix_weights()
         if wanted > (held := sum(weight.size for weight in weights.values())):
             raise damaged(folder, f"{CONFIG} asks for {wanted:,} weights or more, and {WEIGHTS} has {held:,}")

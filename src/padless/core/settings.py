@@ -114,6 +114,13 @@ class BlockSettings(FeedForwardSettings):
         if not self.norm_epsilon > 0:
             raise PadlessError(f"norm_epsilon must be above 0, not {self.norm_epsilon!r}")
 
+    def matrix_weights(self) -> int:
+        """How many weights a whole model's larger matrices hold, known before any is allocated."""
+        raise NotImplementedError
+
+    def layer_weights(self, attentions: int = 1) -> int:
+        return self.d_model * (4 * attentions * self.d_model + (3 if self.gated else 2) * self.d_ff)
+
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderLayerSettings(BlockSettings):
@@ -159,13 +166,6 @@ class ModelSettings(BlockSettings, EmbeddingSettings):
         """Arguments for an encoder or a decoder."""
         return self.of(BlockSettings, num_layers=num_layers, rotary=self.positions == "rotary")
 
-    def matrix_weights(self) -> int:
-        """How many weights the layers' matrices and the token tables hold, known before any is allocated."""
-        raise NotImplementedError
-
-    def layer_weights(self, attentions: int = 1) -> int:
-        return self.d_model * (4 * attentions * self.d_model + (3 if self.gated else 2) * self.d_ff)
-
 
 @dataclass(frozen=True, kw_only=True)
 class TransformerSettings(ModelSettings):
@@ -203,6 +203,23 @@ class TextEncoderSettings(ModelSettings):
 
     def matrix_weights(self) -> int:
         return self.vocab_size * self.d_model + self.encoder_layers * self.layer_weights()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesEncoderSettings(BlockSettings):
+    encoder_layers: int
+    patches: int
+    patch_features: int
+    history: int  # the linear path's inputs
+    horizon: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sizes = "encoder_layers", "patches", "patch_features", "history", "horizon"
+        check_positive(**{name: getattr(self, name) for name in sizes})
+
+    def matrix_weights(self) -> int:
+        return self.encoder_layers * self.layer_weights() + self.patches * self.d_model * self.d_ff
 
 
 # The keyword options of each constructor, for editors and type checkers.

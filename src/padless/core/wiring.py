@@ -122,3 +122,11 @@ def text_encoder(
     if model.pooler is not None:
         x = model.pooler(x)
     return x if model.head is None else model.head(model.dropout(x))
+
+
+def series_encoder(
+    model: Layer, patches: Tensor, history: Tensor, positions: Tensor, mask: Mask
+) -> tuple[Tensor, Tensor]:
+    """A linear forecast from the history, and what the encoder makes of its patches."""
+    x = model.encoder(model.dropout(model.patch(patches) + model.positions(positions)), mask=mask)
+    return model.linear(history), model.head(model.dropout(model.pooler(model.flatten(x))))

@@ -1,13 +1,12 @@
 """Texts with a label each, from a table, from "label text" lines, or from lists."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from padless.core.errors import PadlessError, PadlessWarning
+from padless.core.errors import PadlessError, notify
 from padless.data.columns import Columns, as_list, find_texts_and_label, read_text_table
 from padless.data.pairs import check_inputs, tidy
 from padless.data.tables import Row, Table
@@ -73,7 +72,7 @@ def read_labelled(
         what = f"{len(lacking):,} row(s) with no text or no label, from line {lacking[0]} on"
         if strict:
             raise PadlessError(f"{found.name}: {what}")
-        warnings.warn(f"{found.name}: skipped {what}", PadlessWarning, stacklevel=2)
+        notify(f"{found.name}: skipped {what}")
     return found.take(whole)
 
 

@@ -197,8 +197,8 @@ def _from_delimited(
     """`named` says that the file's name promises a delimited table."""
     agreeing, width, separator, quoted = _choose_layout(head)
     if agreeing < 0.8 and not named:
-        rows = (Row(line, [text]) for line, text in enumerate(chain(head, rest), 1) if text.strip())
-        return _sampled(name, ["1"], rows, has_header=False)
+        lines = (Row(line, [text]) for line, text in enumerate(chain(head, rest), 1) if text.strip())
+        return _sampled(name, ["1"], lines, has_header=False)
     if agreeing < 0.3:
         width = 1
 
@@ -207,11 +207,11 @@ def _from_delimited(
             yield from _split(chain(head, rest), separator, quoted)
         except csv.Error as error:
             raise PadlessError(
-                f'{name}, line {error.args[1]}: {error.args[0]}. '
+                f"{name}, line {error.args[1]}: {error.args[0]}. "
                 'A quoted cell must end, and a " in it be doubled.'
             ) from None
 
-    rows: Iterator[Row] = read()
+    rows = read()
     top = list(islice(rows, SAMPLE_LINES))
     if not top:
         raise PadlessError(f"{name} is empty.")

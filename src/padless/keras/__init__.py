@@ -19,6 +19,7 @@ from padless.keras.layers import (
     TokenEmbedding,
 )
 from padless.keras.saving import load, save
+from padless.keras.series_encoder import SeriesEncoder
 from padless.keras.text_encoder import TextEncoder
 from padless.keras.transformer import Transformer
 
@@ -29,6 +30,7 @@ __all__ = [
     "EncoderLayer",
     "FeedForward",
     "MultiHeadAttention",
+    "SeriesEncoder",
     "TextEncoder",
     "TokenEmbedding",
     "Transformer",

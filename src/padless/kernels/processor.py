@@ -6,6 +6,7 @@ from functools import cache
 import psutil
 from llvmlite import binding
 from numba import config
+from numba.core.codegen import get_host_cpu_features
 
 
 @cache
@@ -13,7 +14,9 @@ def has(feature: str) -> bool:
     """By LLVM's name for the feature."""
     if config.CPU_FEATURES is not None:
         return f"+{feature}" in config.CPU_FEATURES.split(",")
-    return bool(binding.get_host_cpu_features().get(feature))
+    # LLVM may list no features for Apple's processors, all of which have dot products.
+    is_apples = feature == "dotprod" and binding.get_host_cpu_name().startswith("apple-m")
+    return is_apples or f"+{feature}" in get_host_cpu_features().split(",")
 
 
 def int8_instructions() -> str:

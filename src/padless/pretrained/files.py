@@ -59,7 +59,8 @@ class Files:
             ) from None
         except Exception as error:  # each release of the client has its own errors for a dead network
             raise PadlessError(
-                f"{self.name} is not a folder here, and Hugging Face could not be reached ({type(error).__name__})."
+                f"{self.name} is not a folder here, and Hugging Face could not be reached "
+                f"({type(error).__name__})."
                 " Check the network, or name a folder that holds the model."
             ) from None
 

@@ -117,7 +117,7 @@ class Classifier(EncoderModel):
             raise PadlessError("some inputs are single texts and some are pairs; they must all be alike")
         found = f", from the columns {', '.join(data.columns)}" * bool(data.columns)
         run.say(f"{len(data):,} training texts, {len(held):,} for validation, {len(names)} labels{found}")
-        training.prepare(part for one in data.texts for part in (one if pairs else [one]))
+        training.prepare(part for one in data.texts for part in ([one] if isinstance(one, str) else one))
         if training.start and sorted(training.start.settings.labels) == sorted(names):
             names = list(training.start.settings.labels)  # so that its head is kept
             right = _numbered(held, names)

@@ -1,13 +1,12 @@
 """What every model that users hold has in common."""
 
-import warnings
 from typing import Any, ClassVar
 
 import msgspec
 
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.errors import PadlessError, PadlessWarning
+from padless.core.errors import PadlessError, notify
 from padless.data.tokenizer import Tokenizer
 from padless.torch.machine import Machine
 from padless.torch.running import Runner
@@ -29,7 +28,9 @@ class TaskModel:
         device: str | None = None,
         threads: int | None = None,
     ) -> None:
-        self.saved, self.settings, self.tokenizer = saved, saved.settings, Tokenizer.of(saved, folder)
+        self.saved, self.settings = saved, saved.settings
+        if hasattr(self.settings, "vocab_size"):
+            self.tokenizer = Tokenizer.of(saved, folder)
         try:
             self.habits = msgspec.convert(saved.config.task, self.habits_kind)
         except msgspec.ValidationError as error:
@@ -65,4 +66,4 @@ class Troubles:
         for trouble, (first, count) in self.found.items():
             many = f"{count:,} {self.noun}s, from {self.noun} {first} on, were"
             which = f"1 {self.noun}, {self.noun} {first}, was" if count == 1 else many
-            warnings.warn(f"{which} {trouble}", PadlessWarning, stacklevel=4)
+            notify(f"{which} {trouble}")

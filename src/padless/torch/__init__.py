@@ -11,6 +11,7 @@ from padless.torch.layers import (
     TokenEmbedding,
 )
 from padless.torch.saving import load, save
+from padless.torch.series_encoder import SeriesEncoder
 from padless.torch.text_encoder import TextEncoder
 from padless.torch.transformer import Transformer
 
@@ -21,6 +22,7 @@ __all__ = [
     "EncoderLayer",
     "FeedForward",
     "MultiHeadAttention",
+    "SeriesEncoder",
     "TextEncoder",
     "TokenEmbedding",
     "Transformer",

@@ -1,6 +1,5 @@
 """Where a model runs, in what precision, and on how many cores."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -8,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from padless.core.errors import PadlessError, PadlessWarning
+from padless.core.errors import PadlessError, notify
 from padless.core.settings import check_choice, check_positive
 from padless.kernels import parts, processor
 
@@ -35,15 +34,11 @@ class Machine:
             if on_cpu and int8_keeps_score and int8_is_fast() and int8_is_right():
                 precision = "int8"
         elif precision == "bfloat16" and not native_bfloat16:
-            warnings.warn(
-                "this device has no native bfloat16: it will be slower than float32", PadlessWarning, 2
-            )
+            notify("this device has no native bfloat16: it will be slower than float32")
         elif precision == "int8" and not on_cpu:
             raise PadlessError(f"int8 runs on the CPU only, not on {device}")
         elif precision == "int8" and not int8_is_right():
-            warnings.warn(
-                "int8 fails its self-check on this processor, so float32 is used", PadlessWarning, 2
-            )
+            notify("int8 fails its self-check on this processor, so float32 is used")
             precision = "float32"
         return cls(device, precision, threads or processor.cores())
 

@@ -117,3 +117,14 @@ class Pool(nn.Module):
         else:
             pooled = (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
         return F.normalize(pooled, dim=-1) if self.unit_length else pooled
+
+
+class Flatten(nn.Module):
+    """Each sequence's tokens side by side, from a padded or a packed batch of equal lengths."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.reshape(-1, self.width)

@@ -11,6 +11,7 @@ from padless.core.checkpoint import Checkpoint, Config, Folder
 from padless.data.tokenizer import Tokenizer
 from padless.pretrained import open_model
 from padless.torch import layers
+from padless.torch.series_encoder import SeriesEncoder
 from padless.torch.text_encoder import TextEncoder
 from padless.torch.transformer import Transformer
 
@@ -37,7 +38,8 @@ def to_checkpoint(model: nn.Module, tokenizer: Tokenizer | None = None) -> Check
 
 
 def from_checkpoint(saved: Checkpoint, folder: Folder) -> Any:
-    kind = (vars(layers) | {"Transformer": Transformer, "TextEncoder": TextEncoder})[saved.config.kind]
+    models = {model.__name__: model for model in (Transformer, TextEncoder, SeriesEncoder)}
+    kind = (vars(layers) | models)[saved.config.kind]
     with _NoInitialValues():
         model = kind(**saved.config.settings)
     saved.check_fits({name: tuple(weight.shape) for name, weight in model.state_dict().items()}, folder)

@@ -21,7 +21,8 @@ class Recipe(msgspec.Struct, kw_only=True, frozen=True):
     label_smoothing: float = 0.1
     subword_dropout: float = 0.0
     token_dropout: float = 0.0  # hides whole tokens from an encoder
-    fine_tuning: bool = False  # AdamW for all weights but the token tables, which stay as they are
+    muon: bool = True  # for the layers' matrices; otherwise AdamW takes those too
+    frozen: tuple[str, ...] = ()  # the parts with these names stay as they are
     seed: int = 0
 
 
@@ -53,14 +54,20 @@ class Job:
     def write(self, folder: Path) -> None:
         (folder / "plan.json").write_bytes(msgspec.json.encode(self.plan))
         checkpoint.write(self.start, folder / "start")
-        safetensors.numpy.save_file(self.train, folder / "train")
-        safetensors.numpy.save_file(self.valid, folder / "valid")
+        for name, arrays in ("train", self.train), ("valid", self.valid):
+            # safetensors would write a strided array's memory, and not its values.
+            safetensors.numpy.save_file(
+                {key: np.ascontiguousarray(x) for key, x in arrays.items()}, folder / name
+            )
 
     @classmethod
     def read(cls, folder: Path) -> "Job":
         plan = msgspec.json.decode((folder / "plan.json").read_bytes(), type=Plan)
         train, valid = (safetensors.numpy.load_file(folder / name) for name in ("train", "valid"))
         return cls(plan, checkpoint.read(folder / "start"), train, valid)
+
+
+DIVERGED = "a loss that was not finite"
 
 
 class Status(msgspec.Struct, kw_only=True):

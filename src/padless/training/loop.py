@@ -14,7 +14,7 @@ from padless.torch.fused import fuse
 from padless.torch.running import Runner
 from padless.torch.saving import from_checkpoint, to_checkpoint
 from padless.training.batches import in_batches, shuffled_batches, split_evenly
-from padless.training.job import Examples, Job, Status
+from padless.training.job import DIVERGED, Examples, Job, Status
 from padless.training.optimiser import Optimiser
 from padless.training.schedule import Schedule
 from padless.training.team import Team
@@ -43,8 +43,10 @@ class Trainer:
     ) -> tuple[Weights, Status]:
         """Train to the end. Gives the weights that did best on validation."""
         status, optimiser, recipe = self.status, self.optimiser, self.recipe
-        between_checks = min(TRAINING_PER_CHECK * self.valid.sizes.sum(), 2 * self.train.sizes.sum())
-        check_every = max(25, round(between_checks / recipe.batch_tokens))
+        valid_steps, epoch = (part.sizes.sum() / recipe.batch_tokens for part in (self.valid, self.train))
+        # Checks come at doubling steps, since a run may be at its best early, until they are this far apart.
+        check_every = max(25, round(min(TRAINING_PER_CHECK * valid_steps, 2 * epoch)))
+        next_check = min(max(25, round(4 * valid_steps)), check_every)
         seconds = None if self.plan.deadline is None else max(self.plan.deadline - time.time(), 1e-3)
         began = time.monotonic()
         for batch in shuffled_batches(self.train.sizes, recipe.batch_tokens, recipe.seed):
@@ -54,7 +56,7 @@ class Trainer:
             loss, terms, spent, stop = self.team.add_up(*notes)
             terms = max(terms, 1)
             if not math.isfinite(loss):
-                status.ended_by = "a loss that was not finite"
+                status.ended_by = DIVERGED
                 break
             if self.plan.steps is not None:
                 spent = status.step / self.plan.steps
@@ -71,7 +73,8 @@ class Trainer:
                 self._check(optimiser.weights)
                 self._check(optimiser.average)
                 break
-            if status.step % check_every == 0:
+            if status.step == next_check:
+                next_check += min(next_check, check_every)
                 self.schedule.note(status.step, self._check(optimiser.average))
             report(status)
         if status.valid_loss is None:

@@ -36,10 +36,9 @@ class Optimiser:
         self.recipe, self.team, self.dtype, self.steps = recipe, team, dtype, 0
         by_shape = defaultdict(list)
         for name, module in model.named_modules():
-            if recipe.fine_tuning:
-                if name.endswith("tokens"):  # most of a small model's weights, of which a batch moves few
-                    module.requires_grad_(False)
-            elif isinstance(module, nn.Linear) and ".layers." in f".{name}":
+            if name.rpartition(".")[2] in recipe.frozen:
+                module.requires_grad_(False)
+            elif recipe.muon and isinstance(module, nn.Linear) and ".layers." in f".{name}":
                 by_shape[module.weight.shape].append(module.weight)
         matrices = [weight for group in by_shape.values() for weight in group]
         self.parameters = list(dict.fromkeys(matrices + [w for w in model.parameters() if w.requires_grad]))

@@ -14,13 +14,13 @@ import torch
 
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.errors import PadlessError
-from padless.core.settings import ModelSettings
+from padless.core.errors import PadlessError, notify
+from padless.core.settings import BlockSettings
 from padless.data.lines import File
 from padless.pretrained import open_model
 from padless.torch.machine import Machine
 from padless.torch.saving import to_checkpoint
-from padless.training.job import Job, Plan, Recipe
+from padless.training.job import DIVERGED, Job, Plan, Recipe
 from padless.training.launch import BYTES_PER_WEIGHT, interrupts_as_requests, launch
 from padless.training.options import Options
 from padless.training.progress import show_progress
@@ -98,7 +98,7 @@ class Run:
                 f"and this machine has {held / 1e9:,.0f} GB. Choose a smaller one."
             )
 
-    def new_checkpoint(self, kind: Any, shape: ModelSettings) -> Checkpoint:
+    def new_checkpoint(self, kind: Any, shape: BlockSettings) -> Checkpoint:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.options.seed)
             return to_checkpoint(kind(**asdict(shape)))
@@ -130,6 +130,8 @@ class Run:
             with show_progress(self.progress) as report:
                 saved.weights, status = launch(Job(plan, saved, *arrays), report, stop)
             assert status.valid_loss is not None
+            if status.ended_by == DIVERGED:
+                notify(f"training diverged at step {status.step}; the best weights before that are kept")
             model, facts = assess(status.valid_loss)
             saved.config.training = facts | {
                 "valid_loss": round(status.valid_loss, 4),

@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from padless.core.settings import ModelSettings
+from padless.core.settings import BlockSettings
 from padless.torch.machine import Machine
 from padless.training.job import Recipe
 from padless.training.options import Options
 
-Shape = TypeVar("Shape", bound=ModelSettings)
+Shape = TypeVar("Shape", bound=BlockSettings)
 
 EPOCHS_WITHOUT_A_BUDGET = 40
 EPOCHS_REMEMBERED = 5  # weight decay forgets a step after this many; it curbs overfitting better than dropout
@@ -32,7 +32,7 @@ def tokens_seen(options: Options, machine: Machine, tokens: int, weights_per_tok
 
 
 def shape_of(kind: type[Shape], options: Options, d_model: int, d_ff: int, **others: Any) -> Shape:
-    """A model of this size, as far as the options allow. `others` with a vocab_size win over them."""
+    """A model of this size, as far as the options allow."""
     if options.d_model is not None:
         d_model, d_ff = options.d_model, options.d_model * d_ff // d_model
     elif options.num_heads is not None:
@@ -40,9 +40,11 @@ def shape_of(kind: type[Shape], options: Options, d_model: int, d_ff: int, **oth
     most_heads = min(max(4, d_model // 64), 64)
     heads = options.num_heads or max(count for count in range(1, most_heads + 1) if d_model % count == 0)
     chosen = {"d_model": d_model, "d_ff": d_ff, "num_heads": heads, "norm_first": True}
-    chosen_positions = {"positions": "sinusoidal" if d_model // heads % 2 else "rotary"}
-    arguments: dict[str, Any] = chosen | chosen_positions | others | options.shape()
-    return kind(**arguments | {"vocab_size": others["vocab_size"]})
+    arguments: dict[str, Any] = chosen | others | options.shape()
+    if "vocab_size" in others:  # the one learned, which may be below the one asked for
+        arguments = {"positions": "sinusoidal" if d_model // heads % 2 else "rotary"} | arguments
+        arguments["vocab_size"] = others["vocab_size"]
+    return kind(**arguments)
 
 
 def recipe_of(options: Options, tokens: int, **chosen: Any) -> Recipe:
@@ -52,6 +54,12 @@ def recipe_of(options: Options, tokens: int, **chosen: Any) -> Recipe:
     recipe.setdefault("weight_decay", min(1 / (recipe["learning_rate"] * steps_remembered), 0.5))
     rounded: Any = {name: float(f"{x:.3g}") if isinstance(x, float) else x for name, x in recipe.items()}
     return Recipe(**rounded)
+
+
+def fine_tuning(shape: BlockSettings) -> dict[str, Any]:
+    """The token table is frozen: it is most of a small model's weights, and a batch moves few of them."""
+    rate = 2e-4 * (384 / shape.d_model) ** 1.5
+    return {"learning_rate": rate, "weight_decay": 0.01, "muon": False, "frozen": ("tokens", "output_tokens")}
 
 
 def with_dropout(shape: Shape, options: Options, dropout: float) -> Shape:

@@ -135,7 +135,7 @@ class EncoderRun:
             label_smoothing=0.1,
             weight_decay=0.15,
             subword_dropout=0.12,
-            token_dropout=min((tokens / texts / 48) ** 2, 0.3),  # a short text cannot spare a word
+            token_dropout=min((tokens / texts / 32) ** 3, 0.5),  # a short text cannot spare a word
         )
         return run.new_checkpoint(TextEncoder, sizing.with_dropout(shape, run.options, 0.2)), recipe
 
@@ -159,9 +159,7 @@ class EncoderRun:
             batch_tokens=sizing.power_of_two(
                 min(max(tokens / 50, 128), 512 * max(run.machine.threads, 2), 2048)
             ),
-            learning_rate=2e-4 * (384 / shape.d_model) ** 1.5,
-            weight_decay=0.01,
             label_smoothing=0.0 if self.pooling == "none" else 0.1,
-            fine_tuning=True,
+            **sizing.fine_tuning(shape),
         )
         return Checkpoint(Config(kind="TextEncoder", settings=asdict(shape)), weights), recipe

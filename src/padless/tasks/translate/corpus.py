@@ -1,12 +1,11 @@
 """From aligned texts to the pairs that a translator is trained and validated on."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from padless.core.errors import PadlessError, PadlessWarning
+from padless.core.errors import PadlessError, notify
 from padless.core.packing import Packed
 from padless.data.columns import read_text_table
 from padless.data.pairs import Texts, read_aligned, tidy
@@ -63,7 +62,7 @@ class Corpus:
         what = f"{len(lines):,} {'pair with' if len(lines) == 1 else 'pairs with'} {reason} (line {where})"
         if strict or bad.all():
             raise PadlessError(f"{self.name} have {what}" + (", and no other" if bad.all() else ""))
-        warnings.warn(f"{self.name}: skipped {what}", PadlessWarning, stacklevel=2)
+        notify(f"{self.name}: skipped {what}")
         kept = self.take(np.flatnonzero(~bad))
         self.sources, self.targets, self.lines = kept.sources, kept.targets, kept.lines
         self.skipped[reason] = len(lines)

@@ -65,12 +65,9 @@ def choose(
     seen = tokens_seen(shape)
     batch_tokens = sizing.power_of_two(min(max(math.sqrt(seen), 512), 32_768, max(target_tokens / 8, 128)))
     if start:
-        gently = {
-            "learning_rate": 2e-4 * (384 / start.d_model) ** 1.5,
-            "weight_decay": 0.01,
-            "fine_tuning": True,
-        }
-        recipe = sizing.recipe_of(options, target_tokens, batch_tokens=batch_tokens, **gently)
+        recipe = sizing.recipe_of(
+            options, target_tokens, batch_tokens=batch_tokens, **sizing.fine_tuning(start)
+        )
         return sizing.with_dropout(shape, options, start.dropout), recipe
     # Each doubling of the passes over the data, past a few, calls for more noise.
     repetition = max(0.0, math.log2(seen / target_tokens / 4))

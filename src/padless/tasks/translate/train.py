@@ -33,8 +33,9 @@ def train(
     targets: Texts | None,
     valid: tuple[Texts, Texts] | None,
     columns: list[str | None],
-    run: Run,
+    **given: Any,
 ) -> Translator:
+    run = Run(**given)
     options, machine = run.options, run.machine
     run.check_memory(recipes.shapes(options, options.vocab_size or SMALLEST_VOCABULARY)[0])
     corpus = Corpus.read(sources, targets, columns, "", run)

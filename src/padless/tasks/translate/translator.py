@@ -14,7 +14,6 @@ from padless.tasks.model import TaskModel, Troubles
 from padless.tasks.translate.search import Search
 from padless.tasks.translate.sentences import join_sentences, split_sentences
 from padless.tasks.translate.streams import Habits, Streams
-from padless.training.run import Run
 
 LINES_AT_ONCE = 4096
 WIDEST_BEAM = 256
@@ -48,9 +47,9 @@ class Translator(TaskModel):
 
         `training.run.Run` lists the options.
         """
-        from padless.tasks.translate.train import train  # it needs this class
+        from padless.tasks.translate.train import train  # running a model needs none of it
 
-        return train(sources, targets, valid, [source, target], Run(**options))
+        return train(sources, targets, valid, [source, target], **options)
 
     @overload
     def translate(self, texts: str, **options: Any) -> str: ...

@@ -1,0 +1,1 @@
+"""Tables of stamped numbers to regular series."""

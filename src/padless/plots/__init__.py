@@ -1,0 +1,1 @@
+"""Pictures. They use no framework."""

@@ -1,0 +1,1 @@
+"""Quantile forecasts of series, always with a backtest."""

@@ -1,0 +1,114 @@
+"""A forecast with its backtest, and the forms that it is shown in."""
+
+import csv
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+
+from padless.data.inputs import inert
+from padless.data.lines import File
+from padless.data.series.read import Series
+from padless.tasks.forecast.backtest import LEVELS, LOWER, MEDIAN, TITLES, UPPER, Backtest
+
+GAPS_SHOWN = 3
+UNTESTED = (
+    "There is no backtest: no whole horizon of these rows comes after those that the model learned from."
+)
+
+
+@dataclass
+class Forecast:
+    series: Series
+    origins: np.ndarray  # for each channel, the step after its last value
+    last_values: np.ndarray
+    quantiles: np.ndarray  # (levels, channels, horizon)
+    tested: Backtest | None
+    levels = LEVELS
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """Each future step's `time`, `median`, and 80% band from `lower` to `upper`."""
+        series, rows = self.series, []
+        channels = [(one, target) for one in series.series for target in series.targets]
+        for channel, (one, target) in enumerate(channels):
+            names = {"series": one} if one else {}
+            names |= {"target": target} if len(series.targets) > 1 else {}
+            for ahead, found in enumerate(self.quantiles[[MEDIAN, LOWER, UPPER], channel].T.tolist()):
+                values = {
+                    name: float(f"{x:.10g}")
+                    for name, x in zip(("median", "lower", "upper"), found, strict=True)
+                }
+                rows.append({"time": series.stamp(self.origins[channel] + ahead)} | names | values)
+        return rows
+
+    @property
+    def backtest(self) -> dict[str, Any] | None:
+        return None if self.tested is None else self.tested.summary
+
+    @property
+    def verdict(self) -> str:
+        return UNTESTED if self.tested is None else self.tested.summary["verdict"]
+
+    def to_dict(self) -> dict[str, Any]:
+        series, last = self.series, self.last_values.tolist()
+        return {
+            "rows": series.rows,
+            "first": series.stamp(0),
+            "last": series.stamp(len(series) - 1),
+            "last_value": last[0] if len(last) == 1 else dict(zip(series.channel_names, last, strict=True)),
+            "time_column": series.time_column,
+            "step": str(series.calendar),
+            "targets": series.targets,
+            "repeats": series.repeats,
+            "gaps": series.gaps(),
+            "forecast": self.rows,
+            "backtest": self.backtest,
+        }
+
+    def write_csv(self, out: IO[str]) -> None:
+        rows, writer = self.rows, csv.writer(out, lineterminator="\n")
+        writer.writerows([rows[0], *([inert(str(cell)) for cell in row.values()] for row in rows)])
+
+    def report(self) -> str:
+        """The backtest as a table, and the verdict."""
+        if (found := self.backtest) is None:
+            return self.verdict
+        units = ", in standard deviations of the training period" * (len(self.last_values) > 1)
+        lines = [f"Backtest on {found['windows']:,} windows from {found['from']} on{units}:"]
+        lines.append(f"  {'':<22}{'MAE':>12}{'MSE':>12}{'pinball':>12}{'in 80% band':>13}")
+        for name in found["mae"]:
+            cover = f"{found['coverages'][name]:.1%}" if name in found["coverages"] else "-"
+            errors = "".join(f"{found[score][name]:>12.5g}" for score in ("mae", "mse", "pinball"))
+            lines.append(f"  {TITLES[name]:<22}{errors}{cover:>13}")
+        return "\n".join([*lines, self.verdict])
+
+    def plot(self, file: File | None = None) -> Any:
+        """A matplotlib figure of the first target's history, forecast and backtest, saved to `file`."""
+        from padless.plots.forecast import draw_forecast  # matplotlib is slow to import
+
+        errors = {TITLES[name]: mae for name, mae in (self.backtest or {}).get("mae", {}).items()}
+        tested = self.tested and (self.tested.origins, self.tested.band)
+        return draw_forecast(
+            self.series, int(self.origins[0]), self.quantiles[:, 0], tested, errors, self.verdict, file
+        )
+
+
+def understood(series: Series) -> str:
+    """What was made of the user's file."""
+    gaps = series.gaps()
+    largest = sorted(gaps, key=lambda gap: -gap["steps"])[:GAPS_SHOWN]
+    places = "; ".join(f"{gap['steps']:,} from {gap['from']}" for gap in largest) + "; ..." * (
+        len(gaps) > GAPS_SHOWN
+    )
+    lines = [
+        f"{series.name}: {series.rows:,} rows from {series.stamp(0)} to {series.stamp(len(series) - 1)}",
+        f"  time: {series.time_column}, in steps of {series.calendar}",
+        f"  target: {', '.join(series.targets)}" + " (a price, modelled as returns)" * series.are_prices,
+        f"  covariates: {', '.join(series.covariates)}" * bool(series.covariates),
+        f"  series: {len(series.series):,}, told apart by {series.series_column}"
+        * bool(series.series_column),
+        f"  repeated stamps: {series.repeats:,}" + ", of which the latest row is kept" * bool(series.repeats),
+        f"  gaps: {len(gaps):,}" + f", filled from the past and never scored (steps: {places})" * bool(gaps),
+    ]
+    return "\n".join(filter(None, lines))

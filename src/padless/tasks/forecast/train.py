@@ -1,0 +1,187 @@
+"""Training a forecaster. Nothing here is shown a step of the backtest's period."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from padless.core.checkpoint import Checkpoint
+from padless.core.errors import PadlessError
+from padless.core.settings import SeriesEncoderSettings, check_positive
+from padless.data.series.read import Series
+from padless.tasks.forecast.backtest import LEVELS, MEDIAN, chance_of_gains
+from padless.tasks.forecast.examples import Origins
+from padless.tasks.forecast.forecaster import MOST_FITTED, MOST_VALUES, Forecaster, Habits, channel_deviations
+from padless.tasks.forecast.linear import Fit, Sample, ridge
+from padless.tasks.forecast.windows import Batch, Layout, Windows, to_arrays
+from padless.torch.series_encoder import SeriesEncoder
+from padless.training import sizing
+from padless.training.run import Run
+
+SHARES = 0.65, 0.15  # for training and validation; the rest is the backtest's
+LONGEST_HORIZON = 2000
+PATCHES, WINDOWS_IN_A_BATCH = 16, 128
+MOST_VALIDATED = 4000  # windows, at each check
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 8, 100, 800  # with no budget
+
+
+def train(series: Series, horizon: int, split: Sequence[int] | None, run: Run) -> Forecaster:
+    options = run.options
+    if run.start_from is not None or options.pick("vocab_size", "decoder_layers", "positions"):
+        raise PadlessError(
+            "--from, --vocab-size, --decoder-layers and --positions do not apply to forecasting"
+        )
+    trained, seen, tested = _periods(series, horizon, split)
+    known = replace(series, values=series.values[..., :seen])
+    layout = _layout(known, horizon, trained, series.are_prices)
+    arrays, deviations = to_arrays(known, layout), channel_deviations(known, trained)
+    windows, first = Windows(arrays), min(layout.lookback, trained // 4)  # earlier windows are mostly padding
+    learned, checked = windows.within(first, trained), windows.within(trained, seen, MOST_VALIDATED)
+    if not len(learned[0]) or not len(checked[0]):
+        raise PadlessError(
+            f"{series.name} has no values to train or to validate on. Set the periods with --split."
+        )
+    most = min(MOST_VALUES // (layout.lookback * (1 + len(series.covariates)) + horizon), MOST_FITTED)
+    sample = Sample.of(windows, deviations, first, trained, most)
+    valid = Sample.of(windows, deviations, trained, seen, most // 3)
+    linear = _linear_path(sample, valid, layout)
+    reach = np.nan_to_num(np.nanquantile(np.abs(linear(sample.batch) - sample.batch.future), 0.8, 0)).clip(
+        1e-3
+    )
+
+    saved = _first_checkpoint(sample.batch, linear, run)
+    patches = saved.settings.patches
+    tokens, batch_tokens = len(learned[0]) * patches, WINDOWS_IN_A_BATCH * patches
+    recipe = sizing.recipe_of(
+        options, tokens, batch_tokens=batch_tokens, learning_rate=0.0005, weight_decay=0.1, frozen=("linear",)
+    )
+    if options.minutes is None and options.steps is None:
+        steps = min(max(EPOCHS * tokens // recipe.batch_tokens, FEWEST_STEPS), MOST_STEPS)
+        run.options = msgspec.structs.replace(options, steps=steps)
+    habits = Habits(
+        layout=layout,
+        calendar=series.calendar,
+        targets=series.targets,
+        covariates=series.covariates,
+        trained_until=int(series.times(trained - 1)),
+        seen_until=int(series.times(seen - 1)),
+        left_out=(int(series.times(tested)), int(series.times(len(series) - 1)))
+        if tested < len(series)
+        else None,
+        reach=reach.tolist(),
+        offsets=(LEVELS - 0.5).tolist(),
+    )
+
+    def with_habits(**changes: Any) -> Forecaster:
+        saved.config.task = msgspec.to_builtins(msgspec.structs.replace(habits, **changes))
+        return Forecaster(saved, device=run.machine.device, threads=run.machine.threads)
+
+    def assess(valid_loss: float | None) -> tuple[Forecaster, dict[str, Any]]:
+        model, facts = with_habits(), {"rows": series.rows, "seen_until": series.stamp(seen - 1)}
+        if valid_loss is None:
+            model.shape(windows.batch(checked[0][:1], checked[1][:1]))
+            return model, facts
+        trust, few = _trust(model, valid), Sample.of(windows, deviations, first, trained, MOST_VALIDATED)
+        return with_habits(
+            trust=trust, offsets=_calibrate(with_habits(trust=trust), few.batch, valid.batch)
+        ), facts
+
+    shared = arrays | {"deviations": deviations, "reach": reach}
+    examples = [
+        shared | {"channels": channels, "origins": origins} for channels, origins in (learned, checked)
+    ]
+    # For calibration, and for the backtest that follows in the same command.
+    run_later = 3 * len(valid.origins) + (tested - seen) * len(deviations)
+    seconds = 2 + run_later * (1e-6 * patches + 4e-8 * layout.lookback + 4e-7 * horizon)
+    return run.fit(Origins, saved, recipe, (examples[0], examples[1]), assess, seconds)
+
+
+def _linear_path(sample: Sample, valid: Sample, layout: Layout) -> Fit:
+    """Ridge regression, shrunk towards the last value or the window's mean. Returns get none."""
+    inputs = sample.batch.history.shape[1]
+    if layout.are_prices:
+        return Fit(np.zeros((inputs, layout.horizon), np.float32), np.zeros(layout.horizon, np.float32))
+    last_value = np.eye(1, inputs, layout.lookback - 1)[0]
+    return ridge(sample, valid, [last_value, 0 * last_value])
+
+
+def _first_checkpoint(batch: Batch, linear: Fit, run: Run) -> Checkpoint:
+    (_, patches, features), (history, horizon) = batch.patches.shape, linear.weight.shape
+    sizes = {"patches": patches, "patch_features": features, "history": history, "horizon": horizon}
+    shape = sizing.shape_of(SeriesEncoderSettings, run.options, 64, 128, encoder_layers=2, **sizes)
+    run.check_memory(shape)
+    saved = run.new_checkpoint(SeriesEncoder, sizing.with_dropout(shape, run.options, 0.3))
+    saved.weights |= {"linear.weight": np.ascontiguousarray(linear.weight.T), "linear.bias": linear.bias}
+    saved.weights["head.weight"][:] = 0  # so that training starts from the linear forecast
+    return saved
+
+
+def _periods(series: Series, horizon: int, split: Sequence[int] | None) -> tuple[int, int, int]:
+    """The steps at which training, validation and the backtest end."""
+    check_positive(horizon=horizon)
+    if horizon > LONGEST_HORIZON:
+        raise PadlessError(f"--horizon may be at most {LONGEST_HORIZON:,} steps, not {horizon:,}")
+    least = 24 + 2 * horizon, horizon + 2, horizon
+    if split is None:
+        needed = int(max(least[0] / SHARES[0], least[1] / SHARES[1])) + 1
+        if len(series) < needed:
+            raise PadlessError(
+                f"{series.name} has {len(series):,} steps, too few to train for a horizon of {horizon:,} "
+                "and test it: "
+                f"that takes {needed:,}. Lower --horizon, or give more rows."
+            )
+        return round(SHARES[0] * len(series)), round(sum(SHARES) * len(series)), len(series)
+    if (
+        len(split) != 3
+        or any(size < floor for size, floor in zip(split, least, strict=False))
+        or sum(split) > len(series)
+    ):
+        raise PadlessError(
+            f"--split takes the steps for training, validation and the backtest: at least {least}, and "
+            f"at most {len(series):,} in all, not {tuple(split)}"
+        )
+    return split[0], split[0] + split[1], sum(split)
+
+
+def _layout(series: Series, horizon: int, trained: int, are_prices: bool) -> Layout:
+    seasons = tuple(season for season in series.calendar.seasons if 3 * season <= trained)
+    wanted = 64 if are_prices else max(5 * horizon, 96, *(3 * season for season in seasons if season <= 200))
+    lookback = max(min(sizing.power_of_two(wanted), 512, 2 ** int(np.log2(trained / 6))), 4)
+    return Layout(lookback, max(lookback // PATCHES, 4 if lookback > 8 else 2), horizon, are_prices, seasons)
+
+
+def _trust(model: Forecaster, valid: Sample) -> float:
+    """The share of the encoder's shift that does best on validation, if it helps by more than chance.
+
+    Picked for its validation loss, the encoder always seems to help a little; for prices the bar is high.
+    """
+    linear, median, _ = model.shape(valid.batch)
+    errors = {
+        trust: np.nansum(
+            np.abs(valid.batch.future - linear - trust * (median - linear)) * valid.importance, 1
+        )
+        for trust in (0.0, 0.25, 0.5, 0.75, 1.0)
+    }
+    best = min(errors, key=lambda trust: errors[trust].sum())
+    gains = np.bincount(np.unique(valid.origins, return_inverse=True)[1], errors[0] - errors[best])
+    chance = chance_of_gains(gains, model.horizon)
+    if model.habits.layout.are_prices:
+        return best if chance is not None and chance < 0.001 else 0.0
+    return best if chance is None or chance < 0.05 else 0.0
+
+
+def _calibrate(model: Forecaster, learned: Batch, valid: Batch) -> list[float]:
+    """The quantiles of its errors on validation; with few of those, partly of its errors in training."""
+    found = []
+    for batch in valid, learned:
+        _, median, (down, up) = model.shape(batch)
+        errors = batch.future - median
+        offsets = np.nanquantile(errors / np.where(errors < 0, down, up), LEVELS)
+        # A price's past drift says nothing of its future, so its bands are not tilted by it.
+        found.append((offsets - offsets[::-1]) / 2 if model.habits.layout.are_prices else offsets)
+    independent = len(valid.future) / np.sqrt(model.horizon)
+    share = independent / (independent + 100)
+    offsets = share * found[0] + (1 - share) * found[1]
+    return [*offsets[:MEDIAN].clip(max=0).tolist(), 0.0, *offsets[MEDIAN + 1 :].clip(min=0).tolist()]

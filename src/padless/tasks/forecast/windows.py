@@ -1,0 +1,143 @@
+"""What the model sees at an origin, which is only ever the past, and what it is asked to foresee."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
+
+from padless.data.series.read import Series
+
+# Volatility is a mean of the sizes of recent, older and much older returns, so a shock fades as markets' do.
+HALF_LIVES = 4, 20, 200
+LARGEST_INPUT = 8.0
+
+
+class Layout(msgspec.Struct, frozen=True):
+    lookback: int
+    patch: int
+    horizon: int
+    are_prices: bool  # modelled as returns
+    seasons: tuple[float, ...]  # in steps
+
+
+@dataclass
+class Batch:
+    """Values are `centre + scale * x`, or for prices its exponential."""
+
+    history: np.ndarray  # (windows, lookback + calendar features)
+    patches: np.ndarray  # (windows, patches, features)
+    future: np.ndarray  # (windows, horizon), NaN where nothing was observed
+    centre: np.ndarray  # (windows, 1)
+    scale: np.ndarray
+
+
+def carry_forward(values: np.ndarray) -> np.ndarray:
+    """Each gap takes the last value before it. NaN stays before the first."""
+    places = np.where(np.isnan(values), 0, np.arange(values.shape[-1]))
+    return np.take_along_axis(values, np.maximum.accumulate(places, -1), -1)
+
+
+def recent_mean(values: np.ndarray, half_life: float) -> np.ndarray:
+    """Of each row, up to each step, passing over NaN."""
+    means = (
+        pl.Series(row, nan_to_null=True).ewm_mean(half_life=half_life, ignore_nulls=True) for row in values
+    )
+    return np.nan_to_num(carry_forward(np.array([mean.to_numpy() for mean in means])))
+
+
+def to_arrays(series: Series, layout: Layout) -> dict[str, np.ndarray]:
+    """What `Windows` is built from. A channel is one target of one series."""
+    count = len(series.targets)
+    observed = series.values[:, :count].reshape(-1, len(series))
+    observed = np.log(observed) if layout.are_prices else observed
+    sizes = np.abs(np.diff(observed, prepend=np.nan))
+    covariates = np.repeat(carry_forward(series.values[:, count:]), count, 0)
+    return {
+        "observed": np.ascontiguousarray(observed),
+        "volatility": np.mean([recent_mean(sizes, half_life) for half_life in HALF_LIVES], 0),
+        "covariates": np.nan_to_num(covariates),
+        "first_number": np.array([series.first_number]),
+        "layout": np.frombuffer(msgspec.json.encode(layout), np.uint8).copy(),
+    }
+
+
+class Windows:
+    """Views of the series. An origin is the first step to be foreseen."""
+
+    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
+        self.layout = layout = msgspec.json.decode(arrays["layout"].tobytes(), type=Layout)
+        self.observed, self.volatility = arrays["observed"], arrays["volatility"]
+        self.first_number, is_known = int(arrays["first_number"][0]), ~np.isnan(self.observed)
+        self.starts, self.ends = is_known.argmax(1), is_known.shape[1] - is_known[:, ::-1].argmax(1)
+        # Before its start a series is taken to have stood still; no origin lies there.
+        firsts = np.nan_to_num(np.take_along_axis(self.observed, self.starts[:, None], 1))
+        self.filled = np.where(np.isnan(filled := carry_forward(self.observed)), firsts, filled)
+        self.past, self._covariates = (
+            self._before(x, layout.lookback + 1) for x in (self.filled, arrays["covariates"])
+        )
+        ahead = np.pad(self.observed, ((0, 0), (0, layout.horizon)), constant_values=np.nan)
+        self.future = sliding_window_view(ahead, layout.horizon, 1)
+        self._known_before = np.pad(np.cumsum(is_known, 1), ((0, 0), (1, 0)))
+
+    @staticmethod
+    def _before(x: np.ndarray, length: int) -> np.ndarray:
+        padded = np.concatenate([np.repeat(x[..., :1], length, -1), x], -1)
+        return sliding_window_view(padded, length, -1)
+
+    def within(self, start: int, stop: int, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The channel and origin of each window whose horizon lies in these steps and has a value."""
+        origins, horizon = np.arange(max(start, 0), stop - self.layout.horizon + 1), self.layout.horizon
+        has_past = origins >= self.starts[:, None] + self.layout.patch
+        has_future = self._known_before[:, origins + horizon] > self._known_before[:, origins]
+        places, channels = np.nonzero((has_past & has_future).T)
+        if most is not None and len(places) > most:
+            chosen = np.sort(np.random.default_rng(0).choice(len(places), most, replace=False))
+            places, channels = places[chosen], channels[chosen]
+        return channels, origins[places]
+
+    def batch(self, channels: np.ndarray, origins: np.ndarray) -> Batch:
+        layout, past = self.layout, self.past[channels, origins]
+        volatility = self.volatility[channels, origins - 1][:, None]
+        if layout.are_prices:
+            centre, scale = past[:, -1:], np.maximum(volatility, 1e-9)
+            history = np.diff(past) / scale
+        else:
+            centre = past[:, 1:].mean(1, keepdims=True)
+            history = past[:, 1:] - centre
+            scale = np.maximum(_spread(history), np.maximum(volatility, 1e-9 * (1 + np.abs(centre))))
+            history /= scale
+        turns = 2 * np.pi * (self.first_number + origins[:, None]) / np.array(layout.seasons)
+        calendar = np.hstack([np.sin(turns), np.cos(turns)]).astype(np.float32)
+        covariates = self._covariates[channels, :, origins][..., 1:]
+        covariates = covariates - covariates.mean(-1, keepdims=True)
+        # Prices show the sizes of their returns too, which is what volatility follows.
+        inputs = [
+            history[:, None],
+            *[np.abs(history[:, None])] * layout.are_prices,
+            covariates / (_spread(covariates) + 1e-12),
+        ]
+        stacked = np.concatenate(inputs, 1, dtype=np.float32).clip(-LARGEST_INPUT, LARGEST_INPUT)
+        pieces = stacked.reshape(len(past), stacked.shape[1], -1, layout.patch).swapaxes(1, 2)
+        patches = pieces.reshape(*pieces.shape[:2], -1)
+        patches = np.concatenate([patches, np.repeat(calendar[:, None], patches.shape[1], 1)], -1)
+        future = (self.future[channels, origins] - centre) / scale
+        return Batch(np.hstack([history.astype(np.float32), calendar]), patches, future, centre, scale)
+
+    def importance(self, batch: Batch, deviations: np.ndarray) -> np.ndarray:
+        """What turns a window's errors into its channel's standard deviations. Returns need nothing."""
+        return (
+            np.ones_like(batch.scale)
+            if self.layout.are_prices
+            else (batch.scale / deviations[:, None]).clip(0.02, 5)
+        )
+
+    def in_units(self, batch: Batch, x: np.ndarray) -> np.ndarray:
+        """(..., windows, horizon) as the user's values."""
+        values = batch.centre + batch.scale * x
+        return np.exp(values) if self.layout.are_prices else values
+
+
+def _spread(centred: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...t,...t->...", centred, centred) / centred.shape[-1])[..., None]
