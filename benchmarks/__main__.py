@@ -10,6 +10,7 @@ MODULES = {
     "translate": "translate",
     "embed": "embed",
     "fine-tune": "fine_tune",
+    "forecast": "forecast",
     "command": "command",
     "keras": "keras_layers",
 }
