@@ -1,5 +1,6 @@
 """Arguments in, text out. Frameworks are imported inside the commands, so that `--help` answers at once."""
 
+import gc
 import sys
 import warnings
 from typing import Any
@@ -32,6 +33,8 @@ for command in (
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    # Importing PyTorch makes a million objects, and collecting among them is a fifth of a short command.
+    gc.set_threshold(200_000)
     warnings.showwarning = _show_notice
     try:
         app(prog_name="padless")
@@ -39,6 +42,8 @@ def main() -> None:
         sys.exit(f"error: {error}")
     except MemoryError:
         sys.exit("error: out of memory. Use a smaller model, batch or beam.")
+    finally:
+        gc.freeze()
 
 
 def _show_notice(message: Any, *_: Any, **__: Any) -> None:
