@@ -13,7 +13,7 @@ from padless.training.allocator import ALLOCATOR
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH_TOKENS, BATCH_TEXTS = 1024, 64  # about the same
-STEPS, PEER_WARM_UP, PEER_STEPS = 120, 39, 39  # its sampler goes from long texts to short ones every 39 steps
+STEPS, PEER_WARM_UP, PEER_STEPS = 240, 39, 39  # its sampler cycles from long to short texts in 39
 
 
 def run(data: Path) -> dict:

@@ -147,7 +147,7 @@ def patchtst(file: Path) -> dict:
 
     type(model).fit = timed_fit
     found = NeuralForecast([model], "h").cross_validation(
-        long, None, 1, val_size=SPLIT[1], test_size=SPLIT[2]
+        long, n_windows=None, val_size=SPLIT[1], test_size=SPLIT[2]
     )
     return {"seconds": seconds[0], "mse": float(((found["y"] - found["PatchTST"]) ** 2).mean())}
 

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-ROUND_TOKENS_TO = 32  # in training, since oneDNN compiles a kernel for each new size
+ROUND_TOKENS_TO = 16  # in training, since oneDNN compiles a kernel for each new size
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:

@@ -57,7 +57,9 @@ def _seed() -> int:
 
 
 def _linear(part: parts.Linear, dtype: torch.dtype, x: Tensor) -> Tensor:
-    return _Linear.apply(x.to(dtype), part.weight, part.bias, ACTIVATIONS[part.activation])
+    if x.dtype != dtype:  # query, key and value share one copy
+        x = vars(x)["narrowed"] if "narrowed" in vars(x) else vars(x).setdefault("narrowed", x.to(dtype))
+    return _Linear.apply(x, part.weight, part.bias, ACTIVATIONS[part.activation])
 
 
 class _Linear(Function):

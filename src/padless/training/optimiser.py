@@ -101,8 +101,10 @@ class Optimiser:
                 rate,
             )
         self._adamw(self.weights[self.rest], total[self.rest], divisor, rate)
+        stride = 1 if self.steps <= 32 else 4  # by then the average is long enough to do with every fourth
         for place in self.places:
-            self.average[place].lerp_(self.weights[place], 1 / (1 + AVERAGE_OVER * self.steps))
+            if self.steps % stride == 0:
+                self.average[place].lerp_(self.weights[place], stride / (stride + AVERAGE_OVER * self.steps))
             self.grads[:, place] = 0
         self.team.meet()
 
