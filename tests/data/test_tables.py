@@ -46,6 +46,7 @@ FORMS = {
     "padded-title.csv": delimited(
         [("Export", "", ""), ("", "", ""), ("id", "text", "label"), *((7, *r) for r in ROWS)]
     ),
+    "trailing.csv": delimited([("text", "label"), *((*row, "") for row in ROWS)]),
     "excel-hint.csv": "sep=;\n" + delimited([("text", "label"), *ROWS], ";"),
     "empty-rows.csv": delimited([("text", "label"), *ROWS[:2], (), ("", ""), *ROWS[2:], ()]),
     "other-names.csv": delimited([("Anfrage", "Thema"), *ROWS]),

@@ -215,6 +215,8 @@ def _from_delimited(
     top = list(islice(rows, SAMPLE_LINES))
     if not top:
         raise PadlessError(f"{name} is empty.")
+    while width > 1 and not any(cell.strip() for row in top for cell in row.cells[width - 1 : width]):
+        width -= 1  # rows may end with a separator that the header lacks
     header, start = None, 0
     for place, row in enumerate(top[:MOST_TITLE_ROWS]):
         is_whole = len(row.cells) >= width and sum(map(bool, row.cells)) >= min(2, width)
