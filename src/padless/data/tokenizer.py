@@ -152,9 +152,11 @@ class Tokenizer:
 
     def _check_fits(self, settings: dict[str, Any]) -> None:
         rows, padding_id = settings.get("vocab_size", self.vocab_size), settings.get("padding_id", 0)
-        if self.vocab_size > rows:
+        # Special tokens never come from text, so a model may lack the last ones, as some BARTs lack <mask>.
+        special = {n for n, token in self._backend.get_added_tokens_decoder().items() if token.special}
+        if not special.issuperset(range(rows, self.vocab_size)):
             raise PadlessError(f"the tokenizer has {self.vocab_size} tokens, but the model only {rows}")
         if self.padding_id != padding_id:
             raise PadlessError(f"the tokenizer pads with {self.padding_id}, but the model with {padding_id}")
-        if not all(0 <= token < self.vocab_size for token in self.special_tokens.values()):
+        if not all(0 <= token < min(rows, self.vocab_size) for token in self.special_tokens.values()):
             raise PadlessError(f"the special tokens {self.special_tokens} are not all in the vocabulary")
