@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from padless.core.errors import PadlessError
-from padless.data.lines import read_lines
+from padless.data.lines import read_blocks
 from padless.data.pairs import check_texts, tidy
 
 TAG = re.compile(r"[Oo0]|([BIESLUbieslu])[-_](\S+)")
@@ -39,12 +40,17 @@ def spans_of(tags: Sequence[str]) -> list[Span]:
 
 
 def read_tagged(source: Any, encoding: str | None = None) -> list[Sentence]:
-    """From a CoNLL file, or from `(words, tags)` pairs."""
+    return list(stream_tagged(source, encoding))
+
+
+def stream_tagged(source: Any, encoding: str | None = None) -> Iterator[Sentence]:
+    """From a CoNLL file as it is read, or from `(words, tags)` pairs."""
     is_file = isinstance(source, str | os.PathLike)
-    sentences = list(_from_file(source, encoding) if is_file else _from_lists(source))
-    if not sentences:
+    sentences = _from_file(source, encoding) if is_file else _from_lists(source)
+    if (first := next(sentences, None)) is None:
         raise PadlessError(f"{source if is_file else 'the list'} holds no sentences")
-    return sentences
+    yield first
+    yield from sentences
 
 
 def _sentence(entries: list[tuple[str, str, str]]) -> Sentence:
@@ -71,7 +77,7 @@ def _from_lists(pairs: Iterable[tuple[Sequence[str], Sequence[str]]]) -> Iterato
 def _from_file(path: Any, encoding: str | None) -> Iterator[Sentence]:
     """The word is a line's first field and the tag its last. A blank line ends a sentence."""
     entries: list[tuple[str, str, str]] = []
-    for number, line in enumerate([*read_lines(path, encoding), ""], 1):
+    for number, line in enumerate(chain(chain.from_iterable(read_blocks(path, encoding)), [""]), 1):
         fields = [field.strip() for field in line.strip().split("\t" if "\t" in line.strip() else None)]
         if not fields or fields[0] == "-DOCSTART-":
             if entries:

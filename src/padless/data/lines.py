@@ -1,14 +1,15 @@
 """Text files to lines, as they arrive."""
 
 import codecs
+import gzip
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import nullcontext
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from padless.core.errors import PadlessError
 
@@ -22,28 +23,82 @@ def read_lines(path: File, encoding: str | None = None) -> list[str]:
 
 
 def read_blocks(path: File | None, encoding: str | None = None) -> Iterator[list[str]]:
-    """The lines of a file, or of standard input, in lists of as many as have arrived.
+    """The lines of a file, or of standard input, in lists of as many as have arrived."""
+    return split_lines(read_text(path, encoding), name_of(path))
 
-    A line ends at a line feed, with or without carriage returns before it. A lone carriage return is part of
-    its line, unless the file has no line feeds, as on old Macs.
+
+def split_lines(pieces: Iterable[str], name: str) -> Iterator[list[str]]:
+    """A line ends at a line feed, with or without carriage returns before it.
+
+    A lone carriage return is part of its line, unless the file has no line feeds, as on old Macs.
     """
-    name, count, rest = "standard input" if path is None else path, 0, ""
-    line_end = None
-    for text in _read_text(path, name, encoding):
+    count, rest, line_end = 0, "", None
+    for text in chain(pieces, [""]):
         rest += text
         if line_end is None and "\n" in rest:
             line_end = "\n"
         elif line_end is None and "\r" in rest[:-1] and (not text or len(rest) >= BLOCK_BYTES // 4):
             line_end = "\r"
+        may_be_too_long, needs_stripping = len(rest) > LONGEST_LINE, "\r" in rest or "\ufeff" in rest
         *lines, rest = rest.split(line_end or "\n")
         if rest and not text:
             lines.append(rest)
-        for number, line in enumerate([*lines, rest], count + 1):
+        for number, line in enumerate([*lines, rest] if may_be_too_long else [], count + 1):
             if len(line) > LONGEST_LINE:
                 raise PadlessError(f"{name}, line {number}: over {LONGEST_LINE:,} characters. Split it up.")
         if lines:
-            yield [line.rstrip("\r").lstrip("\ufeff") for line in lines]
+            yield [line.rstrip("\r").lstrip("\ufeff") for line in lines] if needs_stripping else lines
             count += len(lines)
+
+
+def read_text(path: File | None, encoding: str | None = None) -> Iterator[str]:
+    """In pieces, none of them empty."""
+    name, pieces = name_of(path), read_bytes(path)
+    first, line = next(pieces, b""), 1
+    encoding = encoding or json.detect_encoding(first)  # UTF-8, -16 or -32; code pages cannot be told apart
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise PadlessError(f"{encoding!r} is not a text encoding. Try utf-8, utf-16 or cp1252.") from None
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for data in chain([first], pieces, [b""]):
+        try:
+            text = decoder.decode(data, final=not data)
+        except UnicodeError as error:
+            if _is_gzip(path):
+                deque(pieces, maxlen=0)  # damage shows for certain only in the checksum at the end
+            if b"\0" in data:
+                raise _binary(name) from None
+            line += data[: getattr(error, "start", 0)].count(b"\n")
+            raise PadlessError(
+                f"{name}, line {line}: not {encoding} text. If it is text, name its encoding, such as "
+                "--encoding cp1252 for Western European Windows, or save it as UTF-8."
+            ) from None
+        if "\0" in text:
+            raise _binary(name)
+        if text:
+            yield text
+        line += text.count("\n")
+
+
+def read_bytes(path: File | None) -> Iterator[bytes]:
+    """In pieces, unpacked if the name ends in .gz."""
+    if path is None:
+        yield from iter(lambda: sys.stdin.buffer.read1(BLOCK_BYTES), b"")  # type: ignore[union-attr]
+    elif not _is_gzip(path):
+        with check_readable(path).open("rb") as file:
+            yield from iter(lambda: file.read1(BLOCK_BYTES), b"")
+    else:
+        try:
+            with gzip.open(check_readable(path)) as archive:
+                yield from iter(lambda: archive.read(BLOCK_BYTES), b"")
+        except EOFError:
+            raise PadlessError(f"{path} is cut short. Download or pack it again.") from None
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise PadlessError(
+                f"{path} is damaged, or is not gzip: {error}. "
+                "Download or pack it again; if it is plain text, take .gz off its name."
+            ) from None
 
 
 def check_readable(path: File) -> Path:
@@ -56,38 +111,18 @@ def check_readable(path: File) -> Path:
     return found
 
 
-def _read_text(path: File | None, name: object, encoding: str | None) -> Iterator[str]:
-    """Pieces of the text, and an empty one at its end."""
-    source: Any = nullcontext(sys.stdin.buffer) if path is None else check_readable(path).open("rb")
-    with source as file:
-        data, line = file.read1(BLOCK_BYTES), 1
-        encoding = encoding or json.detect_encoding(
-            data
-        )  # UTF-8, -16 or -32; code pages cannot be told apart
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise PadlessError(f"{encoding!r} is not a text encoding. Try utf-8, utf-16 or cp1252.") from None
-        decoder = codecs.getincrementaldecoder(encoding)()
-        while True:
-            try:
-                text = decoder.decode(data, final=not data)
-            except UnicodeError as error:
-                if b"\0" in data:
-                    raise _binary(name) from None
-                line += data[: getattr(error, "start", 0)].count(b"\n")
-                raise PadlessError(
-                    f"{name}, line {line}: not {encoding} text. If it is text, name its encoding, such as "
-                    "--encoding cp1252 for Western European Windows, or save it as UTF-8."
-                ) from None
-            if "\0" in text:
-                raise _binary(name)
-            if text or not data:
-                yield text
-            if not data:
-                return
-            data, line = file.read1(BLOCK_BYTES), line + text.count("\n")
+def name_of(path: File | None) -> str:
+    return "standard input" if path is None else str(path)
 
 
-def _binary(name: object) -> PadlessError:
+def suffix_of(path: File | None) -> str:
+    """The one that tells what the file holds: ".csv" for DATA.CSV.gz."""
+    return Path(name_of(path).lower().removesuffix(".gz")).suffix
+
+
+def _is_gzip(path: File | None) -> bool:
+    return name_of(path).lower().endswith(".gz")
+
+
+def _binary(name: str) -> PadlessError:
     return PadlessError(f"{name} is a binary file, not text. Unpack it, or export it as plain text.")

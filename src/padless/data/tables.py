@@ -7,11 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from padless.core.errors import PadlessError
-from padless.data.lines import File, check_readable, read_blocks
+from padless.data.lines import File, name_of, read_blocks, read_bytes, suffix_of
 
 DELIMITED, JSON_LINES, PARQUET = {".csv", ".tsv", ".tab"}, {".jsonl", ".ndjson", ".json"}, {".parquet", ".pq"}
 SEPARATORS = "\t,;|"
@@ -67,7 +66,7 @@ def plain_name(name: str) -> str:
 
 
 def is_table(path: File | None) -> bool:
-    return path is not None and Path(path).suffix.lower() in DELIMITED | JSON_LINES | PARQUET
+    return suffix_of(path) in DELIMITED | JSON_LINES | PARQUET
 
 
 def read_table(source: Any, is_header: HeaderTest, encoding: str | None = None) -> Table:
@@ -77,8 +76,7 @@ def read_table(source: Any, is_header: HeaderTest, encoding: str | None = None) 
     """
     if source is not None and not isinstance(source, str | os.PathLike):
         return _from_columns("the table", source)
-    name = "standard input" if source is None else str(source)
-    suffix = Path(name).suffix.lower()
+    name, suffix = name_of(source), suffix_of(source)
     if suffix in PARQUET:
         return _from_parquet(name)
     lines = chain.from_iterable(read_blocks(source, encoding))
@@ -124,10 +122,8 @@ def _from_parquet(name: str) -> Table:
     import polars
 
     try:
-        with check_readable(name).open(
-            "rb"
-        ) as file:  # given a name, polars would take it for a pattern or URL
-            return _from_columns(name, polars.read_parquet(file))
+        # Given a name, polars would take it for a pattern or a URL.
+        return _from_columns(name, polars.read_parquet(b"".join(read_bytes(name))))
     except polars.exceptions.PolarsError as error:
         raise PadlessError(f"{name} is not a whole Parquet file: {error}") from None
 
