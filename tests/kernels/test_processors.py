@@ -68,4 +68,18 @@ def test_a_read_only_install(tmp_path, cache_is_writable):
     assert "256.0" in python(
         "-c", TOP_OF_RANGE, PYTHONPATH=str(tmp_path), HOME=str(home), XDG_CACHE_HOME=str(home)
     )
-    assert any(tmp_path.rglob("*.nbi")) == cache_is_writable
+    assert any(tmp_path.rglob("*.nbc")) == cache_is_writable
+
+
+def test_a_cached_kernel_is_reused_until_any_file_of_kernels_changes(tmp_path):
+    home = shutil.copytree(
+        Path(padless.__file__).parent, tmp_path / "padless", ignore=lambda *_: ["__pycache__"]
+    )
+    (home / "kernels" / "outer.py").write_text(
+        "from padless.kernels.compiler import kernel\nfrom padless.kernels.inner import N\n"
+        "@kernel\ndef outer(): return N"
+    )
+    script = "from padless.kernels.outer import outer; print(outer(), len(outer.stats.cache_hits))"
+    for number, expected in ("1", "1 0"), ("1", "1 1"), ("22", "22 0"):
+        (home / "kernels" / "inner.py").write_text(f"N = {number}")
+        assert python("-c", script, PYTHONPATH=str(tmp_path)).strip() == expected

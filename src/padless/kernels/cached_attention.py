@@ -24,7 +24,6 @@ def remember(key: np.ndarray, value: np.ndarray, cells: np.ndarray, kept: np.nda
 def attention_for(width: int) -> Any:
     """The kernel for heads of this width. Knowing it, the compiler unrolls the inner loops."""
 
-    @kernel
     def attend_cached(
         query: np.ndarray,
         kept: np.ndarray,
@@ -63,4 +62,6 @@ def attention_for(width: int) -> Any:
                     store(out, row, at, n, low * shares[h])
                     store(out, row, at + LANES, n - LANES, high * shares[h])
 
-    return attend_cached
+    # Code from the cache is linked by name, so two widths must not share one.
+    attend_cached.__qualname__ += str(width)
+    return kernel(attend_cached)

@@ -1,22 +1,51 @@
 """How kernels are compiled."""
 
+import hashlib
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import IndexDataCacheFile
 
 # No fast-math: a row's result must not depend on how the compiler regroups a sum.
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiled on first use and cached on disk: beside the source, or else in the user's cache folder."""
-    try:
-        return numba.njit(function, cache=True, **OPTIONS)
-    except RuntimeError:  # neither is writable
-        return numba.njit(function, **OPTIONS)
+    compiled = numba.njit(function, **OPTIONS)
+    with suppress(RuntimeError):  # neither is writable
+        compiled.enable_caching()
+        compiled._cache._cache_file = _CacheFiles(compiled._cache.cache_path, function.__name__, None)
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """A piece of a kernel. It allocates nothing, so it is spared the counting of references."""
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **OPTIONS)
+
+
+class _CacheFiles(IndexDataCacheFile):
+    """A file for each compilation, named after all that went into it.
+
+    Numba's own index can give the wrong code, and so wrong answers: it misses a change in another file that a
+    kernel calls into, and processes that compile at the same time can claim the same numbered file.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        with suppress(OSError):  # such as a full disk
+            self._save_data(self._name(key), data)
+
+    def load(self, key: Any) -> Any:
+        try:
+            return self._load_data(self._name(key))
+        except OSError:
+            return None
+
+    def _name(self, key: Any) -> str:
+        digest = hashlib.sha256(f"{key} {_SOURCES.hexdigest()} {numba.__version__} {sys.version}".encode())
+        return f"{self._index_name.removesuffix('.nbi')}.{digest.hexdigest()[:24]}.nbc"
