@@ -12,6 +12,7 @@ MODULES = {
     "fine-tune": "fine_tune",
     "forecast": "forecast",
     "command": "command",
+    "torch": "torch_layers",
     "keras": "keras_layers",
 }
 COLUMNS = "case", "unit", "ours", "peer", "theirs", "ratio", "quality", "peak_mb", "share_of_limit"

@@ -16,6 +16,15 @@ from padless.torch import sinusoidal_positions
 WARM_UP_STEPS, STEPS = 12, 24
 
 
+def drop_out_residuals_only(layers: nn.Module) -> None:
+    """Where padless and the paper have dropout. By default torch.nn has it in two more places, at a cost."""
+    for module in layers.modules():
+        if isinstance(module, nn.MultiheadAttention):
+            module.dropout = 0.0
+        elif isinstance(module, nn.TransformerEncoderLayer | nn.TransformerDecoderLayer):
+            module.dropout = nn.Identity()
+
+
 class Peer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -25,12 +34,7 @@ class Peer(nn.Module):
         self.positions, self.dropout = sinusoidal_positions(256, width), nn.Dropout(DROPOUT)
         shape = SMALL["num_heads"], SMALL["encoder_layers"], SMALL["decoder_layers"], SMALL["d_ff"]
         self.layers = nn.Transformer(width, *shape, DROPOUT, batch_first=True, norm_first=True)
-        # Dropout where padless has it, on embeddings and residuals only.
-        for module in self.layers.modules():
-            if isinstance(module, nn.MultiheadAttention):
-                module.dropout = 0.0
-            elif isinstance(module, nn.TransformerEncoderLayer | nn.TransformerDecoderLayer):
-                module.dropout = nn.Identity()
+        drop_out_residuals_only(self.layers)
 
     def embed(self, ids: torch.Tensor) -> torch.Tensor:
         return self.dropout(self.tokens(ids) * SMALL["d_model"] ** 0.5 + self.positions[: ids.shape[1]])

@@ -55,7 +55,7 @@ def their_stack(ours, x, mask, memory=None):
 
     for layer in ours.layers:
         x = block(layer, x)
-    return norm(ours.final_norm, x) if first else x
+    return (norm(ours.final_norm, x) if first else x) * mask[..., None]
 
 
 @pytest.mark.parametrize("norm_first", [False, True])

@@ -105,7 +105,7 @@ def test_a_key_must_pass_both_the_given_mask_and_the_carried_one():
     for mask in but_first, np.repeat(but_first[:, None], 6, 1):
         assert_array_equal(encoder.attention_weights(x, mask)[0][0, 0, 0] > 0, [0, 1, 1, 0, 0, 0])
         expected = encoder(x.numpy(), mask=but_first & (PADDED > 0))
-        assert_allclose(encoder(x, mask=mask)[:, :3], expected[:, :3], atol=1e-5)
+        assert_allclose(encoder(x, mask=mask)[:, 1:3], expected[:, 1:3], atol=1e-5)
 
 
 def test_a_given_mask_travels_on_only_if_it_marks_padding():
@@ -123,7 +123,7 @@ def test_skipping_padding_changes_no_real_output_or_gradient(real, rotary):
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(x)
         skipped = encoder(keras.layers.Masking()(x * real[..., None]))
-        expected = encoder(x, mask=real) * real[..., None]
+        expected = encoder(x, mask=np.repeat(real[:, None], real.shape[1], 1)) * real[..., None]
     assert_allclose(skipped, expected, atol=1e-5)
     direction, sources = normal(*x.shape), [x, *encoder.trainable_weights]
     for pair in zip(*(tape.gradient(y, sources, direction) for y in (skipped, expected)), strict=True):

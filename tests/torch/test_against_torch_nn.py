@@ -87,7 +87,7 @@ class TestStacks:
         theirs = nn.TransformerEncoder(layer, 2, nn.LayerNorm(16) if norm_first else None, False)
         copy_weights(ours, theirs)
         x, mask = torch.randn(2, 5, 16, requires_grad=True), padding_mask(5, 3)
-        assert_same(ours, theirs, ours(x, mask=mask), theirs(x, src_key_padding_mask=~mask), [x])
+        assert_same(ours, theirs, ours(x, mask=mask), theirs(x, None, ~mask) * mask[..., None], [x])
 
     def test_decoder(self, norm_first, activation):
         ours = Decoder(2, 16, 4, 24, dropout=0.0, norm_first=norm_first, activation=activation)
@@ -97,7 +97,7 @@ class TestStacks:
         x, memory = torch.randn(2, 4, 16, requires_grad=True), torch.randn(2, 6, 16, requires_grad=True)
         target_mask, memory_mask = padding_mask(2, 4), padding_mask(6, 3)
         later = torch.ones(4, 4, dtype=torch.bool).triu(1)
-        expected = theirs(x, memory, later, None, ~target_mask, ~memory_mask)
+        expected = theirs(x, memory, later, None, ~target_mask, ~memory_mask) * target_mask[..., None]
         found = ours(x, memory, target_mask=target_mask, memory_mask=memory_mask)
         assert_same(ours, theirs, found, expected, [x, memory], last_norm="norm3")
 

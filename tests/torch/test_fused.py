@@ -38,7 +38,7 @@ def random_pairs(lengths, vocab_size):
     arrays = {"special": np.array([0, 1]), "halves": None}
     for side, counts in zip(("source", "target"), zip(*lengths, strict=True), strict=True):
         packed = Packed.of([torch.randint(2, vocab_size, (count,)).tolist() for count in counts])
-        arrays |= {f"{side}_ids": packed.ids, f"{side}_offsets": packed.offsets}
+        arrays |= {f"{side}_ids": packed.ids, f"{side}_lengths": packed.lengths}
     return Pairs(arrays, RECIPE)
 
 

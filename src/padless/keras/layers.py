@@ -16,7 +16,14 @@ from padless.core.wiring import Mask
 from padless.keras.attend import Attend
 from padless.keras.base import Block, public
 from padless.keras.dynamic import check_traced_length, sizes_may_vary
-from padless.keras.masks import carried_mask, is_tensor, onward_mask, watch, with_carried
+from padless.keras.masks import (
+    checked,
+    is_tensor,
+    onward_mask,
+    watch,
+    with_carried,
+    zero_padding,
+)
 from padless.keras.parts import Add, Dropout, Linear, Norm, Sinusoids, Table
 from padless.keras.unpadded import Unpadded
 
@@ -194,7 +201,7 @@ class DecoderLayer(Block):
 class Encoder(Block):
     """A stack of encoder layers, each with weights of its own.
 
-    Where the input carries a mask, its padding comes out as zeros, and costs no work if sizes may vary.
+    Padding comes out as zeros, and costs no work if sizes may vary.
     """
 
     kind = s.EncoderSettings
@@ -209,13 +216,15 @@ class Encoder(Block):
 
     def call(self, x: Tensor, *, mask: Mask = None, training: bool | None = None) -> Tensor:
         check_width(x, self.settings.d_model)
-        real, mask = carried_mask(x), with_carried(mask, x, x)
+        real, mask = onward_mask(x, mask), with_carried(mask, x, x)
         if real is not None and is_tensor(mask) and len(mask.shape) == 2 and sizes_may_vary():
-            unpadded = Unpadded(real, mask, self.settings.num_heads)
+            unpadded = Unpadded(
+                ops.broadcast_to(checked(real, x, x), ops.shape(x)[:2]), self.settings.num_heads
+            )
             y = unpadded.unpack(wiring.stack(self.layers, self.final_norm, unpadded.pack(x), mask=unpadded))
         else:
             y = wiring.stack(self.layers, self.final_norm, x, mask=mask)
-        return y if real is None else y * ops.cast(real[..., None], y.dtype)
+        return zero_padding(y, real)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
         return onward_mask(inputs, previous_mask)
@@ -249,9 +258,9 @@ class Decoder(Block):
         memory_mask: Mask = None,
         training: bool | None = None,
     ) -> Tensor:
-        return wiring.stack(
-            self.layers, self.final_norm, target, memory, target_mask=target_mask, memory_mask=memory_mask
-        )
+        masks = {"target_mask": target_mask, "memory_mask": memory_mask}
+        y = wiring.stack(self.layers, self.final_norm, target, memory, **masks)
+        return zero_padding(y, onward_mask(target, target_mask))
 
     def attention_weights(
         self, target: Tensor, memory: Tensor = None, target_mask: Tensor = None, memory_mask: Tensor = None

@@ -70,3 +70,7 @@ def watch(mask: Tensor, query: Tensor, key: Tensor) -> Watched:
 def onward_mask(x: Tensor, mask: Any) -> Tensor:
     """What an encoder's output carries. Only a (batch, keys) mask marks padding."""
     return with_carried(mask, x, x) if is_tensor(mask) and len(mask.shape) == 2 else carried_mask(x)
+
+
+def zero_padding(y: Tensor, real: Tensor) -> Tensor:
+    return y if real is None else y * ops.cast(real[..., None], y.dtype)

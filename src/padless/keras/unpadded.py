@@ -15,7 +15,7 @@ class Unpadded:
     On the grid, padding repeats the token before it, and columns of nothing but padding are left off.
     """
 
-    def __init__(self, real: Tensor, mask: Tensor, num_heads: int) -> None:
+    def __init__(self, real: Tensor, num_heads: int) -> None:
         self.batch, self.length = ops.shape(real)
         cell = ops.reshape(ops.arange(self.batch * self.length), (self.batch, self.length))
         kept = ops.logical_or(real, ops.equal(cell, 0))  # so that padding always has a token to repeat
@@ -24,7 +24,7 @@ class Unpadded:
         self.kept = kept
 
         longest = ops.max(self.cell_of_token % self.length, initial=0) + 1
-        self.mask = mask[:, :longest]
+        self.mask = real[:, :longest]
         pieces = self.token_of_cell[:, :longest, None] * num_heads + ops.arange(num_heads)
         self.piece_of_place = split_heads(ops, pieces, num_heads)[..., 0]  # (batch, heads, longest)
         places = ops.reshape(ops.arange(ops.size(pieces)), (self.batch, num_heads, longest, 1))

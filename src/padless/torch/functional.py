@@ -11,6 +11,9 @@ from torch.nn import functional as F
 from padless.core.checks import check_mask
 from padless.core.positions import sinusoids
 from padless.torch.ops import TorchOps
+from padless.torch.shortcuts import is_eager_on_cpu
+
+LONGEST_SQUARE_MASK = 512
 
 
 def attention_weights(
@@ -41,9 +44,14 @@ def scaled_dot_product_attention(
     """
     if mask is None:
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, is_causal=causal)
+    on_cpu = is_eager_on_cpu(query)
+    if causal and mask.ndim == 2 and on_cpu and query.shape[-2] == key.shape[-2] > LONGEST_SQUARE_MASK:
+        return _causal_with_hidden_keys(query, key, value, mask, dropout)
     visible = _visible(query, key, mask, causal)
     assert visible is not None
-    # Back ends disagree on a query with no key, so it sees them all and its result is zeroed.
+    if on_cpu:
+        return F.scaled_dot_product_attention(query, key, value, visible, dropout)
+    # Other back ends disagree on a query with no key, so it sees them all and its result is zeroed.
     has_key = visible.any(-1, keepdim=True)
     return F.scaled_dot_product_attention(query, key, value, visible | ~has_key, dropout) * has_key
 
@@ -52,6 +60,19 @@ def sinusoidal_positions(length: int, d_model: int) -> Tensor:
     """The paper's position table, (length, d_model)."""
     positions = torch.arange(length, dtype=torch.float32)
     return sinusoids(TorchOps(positions.device), positions, d_model)
+
+
+def _causal_with_hidden_keys(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float
+) -> Tensor:
+    """With no (queries, keys) mask in memory: one more column sinks the scores of the hidden keys."""
+    visible = _visible(query, key, mask, False)
+    assert visible is not None
+    shown = visible.mT.expand(*key.shape[:-1], 1)
+    key = torch.cat([key, key.new_zeros(()).where(shown, torch.finfo(key.dtype).min / 2)], -1)
+    wider = F.pad(query, (0, 1), value=1), key, F.pad(value, (0, 1))
+    mixed = F.scaled_dot_product_attention(*wider, None, dropout, True, scale=query.shape[-1] ** -0.5)
+    return mixed[..., :-1] * (visible.cumsum(-1).mT > 0)
 
 
 def _visible(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool) -> Tensor | None:

@@ -16,6 +16,7 @@ from padless.core.checks import check_length, check_mask
 from padless.core.wiring import Watched
 from padless.torch.attend import Attend, Mask
 from padless.torch.parts import Add, Linear, Norm, Sinusoids, Table
+from padless.torch.unpadded import skip_padding
 
 
 class TokenEmbedding(nn.Module):
@@ -139,7 +140,7 @@ class DecoderLayer(nn.Module):
 
 
 class Encoder(nn.Module):
-    """A stack of encoder layers, each with weights of its own."""
+    """A stack of encoder layers, each with weights of its own. Padding comes out as zeros."""
 
     def __init__(
         self, num_layers: int, d_model: int, num_heads: int, d_ff: int, **options: Unpack[s.EncoderOptions]
@@ -154,6 +155,9 @@ class Encoder(nn.Module):
         self.final_norm = _norm(settings) if settings.norm_first else None
 
     def forward(self, x: Tensor, mask: Mask = None) -> Tensor:
+        return skip_padding(self._stack, self.settings.rotary, (x, mask))
+
+    def _stack(self, x: Tensor, mask: Mask) -> Tensor:
         return wiring.stack(self.layers, self.final_norm, x, mask=mask)
 
     def attention_weights(self, x: Tensor, mask: Tensor | None = None) -> list[Tensor]:
@@ -180,6 +184,9 @@ class Decoder(nn.Module):
     def forward(
         self, target: Tensor, memory: Tensor | None = None, target_mask: Mask = None, memory_mask: Mask = None
     ) -> Tensor:
+        return skip_padding(self._stack, self.settings.rotary, (target, target_mask), (memory, memory_mask))
+
+    def _stack(self, target: Tensor, memory: Tensor | None, target_mask: Mask, memory_mask: Mask) -> Tensor:
         return wiring.stack(
             self.layers, self.final_norm, target, memory, target_mask=target_mask, memory_mask=memory_mask
         )

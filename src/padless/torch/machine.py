@@ -19,6 +19,7 @@ class Machine:
     device: str
     precision: str
     threads: int
+    copies: int = 1  # how many like it train together under torchrun
 
     @classmethod
     def choose(

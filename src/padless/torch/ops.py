@@ -20,4 +20,11 @@ class TorchOps:
         return x.shape
 
     def array(self, values: Any, dtype: torch.dtype) -> Tensor:
-        return torch.tensor(values, dtype=dtype, device=self.device)
+        if torch.compiler.is_compiling():  # where it is a constant
+            return torch.tensor(values, dtype=dtype, device=self.device)
+        return to_device(torch.tensor(values, dtype=dtype, device="cpu"), self.device)
+
+
+def to_device(array: Any, device: torch.device) -> Tensor:
+    """Without waiting for the work that a GPU has queued: CUDA takes its own copy before this returns."""
+    return torch.as_tensor(array, device="cpu").to(device, non_blocking=device.type == "cuda")

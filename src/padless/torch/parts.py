@@ -10,7 +10,8 @@ from padless.core.checks import check_width
 from padless.core.packing import Packing
 from padless.core.positions import sinusoids
 from padless.core.settings import TextEncoderSettings
-from padless.torch.ops import TorchOps
+from padless.torch.ops import TorchOps, to_device
+from padless.torch.shortcuts import add_dropped, linear
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
@@ -33,7 +34,7 @@ class Linear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.in_features)
-        y = F.linear(x, self.weight, self.bias)
+        y = linear(x, self.weight, self.bias)
         return y if self.activation is None else ACTIVATIONS[self.activation](y)
 
 
@@ -45,13 +46,13 @@ class Add(nn.Module):
         self.p = rate
 
     def forward(self, x: Tensor, update: Tensor) -> Tensor:
-        return x + F.dropout(update, self.p, self.training)
+        return add_dropped(x, update, self.p) if self.training and self.p else x + update
 
 
 class Norm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.normalized_shape[0])
-        return super().forward(x)
+        return torch.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class Table(nn.Embedding):
@@ -67,7 +68,7 @@ class Table(nn.Embedding):
         nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
 
     def scores(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight, self.bias)
+        return linear(x, self.weight, self.bias)
 
     def loss(self, x: Tensor, labels: Tensor, padding_id: int, smoothing: float) -> Tensor:
         """Cross-entropy with label smoothing, summed over the labels that are not padding."""
@@ -102,14 +103,13 @@ class Pool(nn.Module):
 
     def forward(self, x: Tensor, *, mask: Tensor | Packing) -> Tensor:
         if isinstance(mask, Packing):
-            offsets = torch.as_tensor(mask.query_offsets, device=x.device)
+            offsets = to_device(mask.query_offsets, x.device)
             if self.pooling == "first":
                 pooled = x[offsets[:-1]]
             else:
-                pooled = torch.segment_reduce(
-                    x[: mask.query_offsets[-1]].float(), self.pooling, offsets=offsets
-                )
-                pooled = pooled.to(x.dtype)
+                real = x[: mask.query_offsets[-1]].float()
+                # Checking the offsets would wait for the GPU.
+                pooled = torch.segment_reduce(real, self.pooling, offsets=offsets, unsafe=True).to(x.dtype)
         elif self.pooling == "first":
             pooled = x[:, 0]
         elif self.pooling == "max":

@@ -15,7 +15,10 @@ from padless.kernels import parts as fast
 from padless.kernels.positions import look_up_sinusoids
 from padless.torch import parts
 from padless.torch.attend import Attend
+from padless.torch.fused import fuse
+from padless.torch.gpu import compiled
 from padless.torch.machine import Machine
+from padless.torch.ops import to_device
 from padless.torch.swap import swap_parts
 
 
@@ -30,14 +33,21 @@ class Runner:
         if machine.device == "cpu":
             output_table = wiring.output_table(model) if hasattr(model, "decoder") else None
             return cls(swap_parts(model, partial(_stand_in, machine.precision, output_table)))
-        return cls.plain(copy.deepcopy(model).to(machine.device, machine.dtype).eval().requires_grad_(False))
+        model = copy.deepcopy(model).to(machine.device, machine.dtype).eval().requires_grad_(False)
+        return cls.plain(compiled(model, machine.device), machine.device)
+
+    @classmethod
+    def for_training(cls, model: nn.Module, machine: Machine) -> "Runner":
+        """It shares the model's weights and its mode."""
+        twin = fuse(model, machine.dtype) if machine.device == "cpu" else compiled(model, machine.device)
+        return cls.plain(twin, machine.device)
 
     @classmethod
     def plain(cls, model: Any, device: Any = None) -> "Runner":
         device = device or next(model.parameters()).device
         return cls(
             model,
-            partial(torch.as_tensor, device=device),
+            partial(to_device, device=torch.device(device)),
             lambda tensor: (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True),
         )
 

@@ -1,0 +1,92 @@
+"""Stand-ins for a GPU: each layer and the loss under `torch.compile`, once the work will repay it."""
+
+import shutil
+import time
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from padless.core.errors import notify
+from padless.torch.layers import DecoderLayer, EncoderLayer
+from padless.torch.layouts import place
+from padless.torch.parts import Table
+from padless.torch.swap import swap_parts
+
+SECONDS_BEFORE_COMPILING = 20  # of steady work; compiling takes about as long, and short jobs would lose
+LONGEST_GAP = 1.0
+
+
+def compiled(model: nn.Module, device: str) -> Any:
+    """A twin for packed tokens and cached steps. It shares the model's weights and its mode."""
+    if not can_compile(device):
+        return model
+    compiler = _Compiler()
+
+    def stand_in(part: nn.Module) -> Any:
+        match part:
+            case EncoderLayer():
+                return partial(_encoder_layer, compiler, part)
+            case DecoderLayer():
+                return _DecoderLayer(compiler, part)
+            case Table():
+                return _Table(compiler, part)
+        return None
+
+    return swap_parts(model, stand_in)
+
+
+def can_compile(device: str) -> bool:
+    return device.startswith("cuda") and bool(
+        find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
+    )
+
+
+@cache
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Layers of one kind share a graph, since weights are its inputs, and so do batches of every size."""
+    return torch.compile(function, dynamic=True)
+
+
+class _Compiler:
+    def __init__(self) -> None:
+        self.busy, self.called, self.failed = 0.0, time.monotonic(), False
+
+    def __call__(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        now = time.monotonic()
+        self.busy, self.called = self.busy + (now - self.called) * (now - self.called < LONGEST_GAP), now
+        if self.busy >= SECONDS_BEFORE_COMPILING and not self.failed:
+            from torch._dynamo.exc import TorchDynamoException
+
+            try:
+                return _compile(function)(*arguments)
+            except TorchDynamoException as error:
+                self.failed = True
+                notify(f"torch.compile failed, so this runs more slowly: {str(error).splitlines()[0]}")
+        return function(*arguments)
+
+
+def _encoder_layer(compiler: _Compiler, layer: EncoderLayer, x: Tensor, mask: Any) -> Tensor:
+    return compiler(EncoderLayer.forward, layer, x, place(mask, layer.attention.attend, x))
+
+
+class _DecoderLayer:
+    def __init__(self, compiler: _Compiler, layer: DecoderLayer) -> None:
+        self.compiler, self.layer, self.cross_attention = compiler, layer, layer.cross_attention
+
+    def __call__(self, x: Tensor, memory: Any, target_mask: Any, memory_mask: Any) -> Tensor:
+        own = place(target_mask, self.layer.attention.attend, x)
+        cross = self.cross_attention and place(memory_mask, self.cross_attention.attend, x)
+        return self.compiler(DecoderLayer.forward, self.layer, x, memory, own, cross)
+
+
+class _Table:
+    def __init__(self, compiler: _Compiler, table: Table) -> None:
+        self.table = table
+        self.loss, self.best = (partial(compiler, method, table) for method in (Table.loss, Table.best))
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        return self.table(ids)
