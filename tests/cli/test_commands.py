@@ -52,6 +52,8 @@ def test_train_prints_one_object_and_info_reads_it_back(home):
         "config.json",
         "model.safetensors",
         "tokenizer.json",
+        "training-curves.png",
+        "training-metrics.jsonl",
     ]
     assert json.loads(run("info", home / "m", "--json").stdout)["settings"]["d_model"] == 16
 

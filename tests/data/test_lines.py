@@ -41,7 +41,7 @@ def test_blocks_may_end_anywhere(write, monkeypatch, size):
 def test_a_lone_carriage_return_does_not_shift_the_pairs(write):
     source, target = write(b"one\ntwo\rmore\nthree\n", "a"), write(b"eins\r\nzwei\r\ndrei\r\n", "b")
     columns = read_aligned({"a": source, "b": target})
-    assert [column.texts for column in columns] == [["one", "two\rmore", "three"], ["eins", "zwei", "drei"]]
+    assert columns == [["one", "two\rmore", "three"], ["eins", "zwei", "drei"]]
 
 
 def test_unequal_files_are_refused_with_both_names_and_counts(write):
@@ -51,7 +51,7 @@ def test_unequal_files_are_refused_with_both_names_and_counts(write):
 
 def test_spare_empty_lines_and_decomposed_accents_change_nothing(write):
     columns = read_aligned({"a": write("e\u0301 \n\n\n".encode()), "b": ["é"]})
-    assert [column.texts for column in columns] == [["é"], ["é"]]
+    assert columns == [["é"], ["é"]]
 
 
 def test_a_code_page_is_asked_for_and_not_guessed(write):

@@ -1,3 +1,4 @@
+import io
 import math
 import os
 import signal
@@ -13,8 +14,8 @@ from torch.testing import assert_close
 import padless
 from padless import PadlessError, PadlessWarning, Translator
 from padless.core.settings import TransformerSettings
+from padless.data.spool import Spool
 from padless.tasks.translate import recipe
-from padless.tasks.translate.corpus import Corpus
 from padless.torch import Encoder
 from padless.torch.machine import Machine
 from padless.training import launch
@@ -22,7 +23,7 @@ from padless.training.batches import in_batches, split_evenly
 from padless.training.job import Recipe
 from padless.training.optimiser import Optimiser
 from padless.training.options import Options
-from padless.training.run import Run
+from padless.training.preparing import held_out
 from padless.training.schedule import Schedule
 from padless.training.team import Team
 
@@ -102,18 +103,17 @@ def test_skipped_pairs_are_reported_with_their_lines(train):
 
 
 def test_no_held_out_source_is_trained_on(phrasebook):
-    run = Run()
-    corpus = Corpus.read(list(phrasebook) * 3, list(phrasebook.values()) * 3, [], "", run)
-    learned, held = corpus.split(run.held_out(corpus.sources, corpus.name))
-    assert not set(learned.sources) & set(held.sources)
-    assert 0 < len(held) == 3 * len(phrasebook) - len(learned)
+    pairs = Spool.of("pairs", enumerate(list(phrasebook.items()) * 3), io.BytesIO())
+    is_held = held_out(pairs, 0)
+    learned, held = pairs.take(~is_held), pairs.take(is_held)
+    assert not dict(learned).keys() & dict(held).keys()
+    assert 0 < len(list(held)) == 3 * len(phrasebook) - len(list(learned))
 
 
 def test_settings_come_from_a_file_unless_given(tmp_path):
     (tmp_path / "run.toml").write_text("minutes = 3\nd-model = 32\ndropout = 0.2\n", "utf-16")
-    assert Options.of({"steps": 4, "dropout": 0}, tmp_path / "run.toml") == Options(
-        steps=4, d_model=32, dropout=0
-    )
+    chosen = Options.chosen({"steps": 4, "dropout": 0}, tmp_path / "run.toml")
+    assert chosen == {"steps": 4, "d_model": 32, "dropout": 0}
 
 
 @pytest.mark.parametrize(
@@ -177,11 +177,11 @@ def test_the_optimiser_is_pytorchs_muon_and_adamw():
         torch.optim.Muon(matrices, 0.01, 0.5, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(rest, 0.01, (0.9, 0.98), weight_decay=0.5),
     )
-    for _ in range(3):
+    for number in 1, 2, 3:
         for one, other in zip(ours.parameters(), theirs.parameters(), strict=True):
             other.grad = one.grad.normal_().clone()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
-        optimiser.step(1, 1)
+        optimiser.step(number, 1, 1)
         for judge in judges:
             judge.step()
     assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-3, rtol=0)  # theirs works in bfloat16

@@ -12,7 +12,7 @@ from padless.core.errors import PadlessError
 
 app = Typer(
     help="Train a model. Its size and recipe follow from the data and the budget. With no budget, training "
-    "ends when validation stops improving. Ctrl-C ends it early and saves the model.",
+    "ends when validation stops improving. Ctrl-C saves the model and stops; --resume carries on.",
     no_args_is_help=True,
 )
 
@@ -28,6 +28,9 @@ def training_options(
         str | None, Option("--from", metavar="MODEL", help="Fine-tune this folder or Hugging Face model.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in the --out folder.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Carry on the run in the --out folder.")] = False,
+    save_minutes: Annotated[float | None, Option(help="Between saves. [default: 3]")] = None,
+    tensorboard: Annotated[Path | None, Option(metavar="DIR", help="Write its events here.")] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings; options here win.")] = None,
     d_model: Annotated[int | None, Option(help="The width of each token's vector.")] = None,
@@ -53,10 +56,15 @@ def training_options(
 
 def train_and_show(task: str, *inputs: Any, as_json: bool, **options: Any) -> None:
     began = time.time()  # before PyTorch is imported
+    from padless.training import allocator, cluster, job
+
+    if cluster.is_launched():  # this process is then a worker, and is ours
+        allocator.tune()
     card = getattr(padless, task).train(*inputs, began=began, **options).card
-    show({"model": str(options["out"])} | card, as_json)
-    if card["ended_by"] == "an interrupt":
-        raise Exit(INTERRUPTED)
+    if cluster.is_first():
+        show({"model": str(options["out"])} | card, as_json)
+    if status := {job.INTERRUPTED: INTERRUPTED, job.DIVERGED: 1}.get(card["ended_by"]):
+        raise Exit(status)
 
 
 @app.command()

@@ -22,6 +22,7 @@ FILES = CONFIG, WEIGHTS, TOKENIZER, TARGET_TOKENIZER
 # A save counts from the moment its finished files are renamed to this folder; they then move up one by one.
 COMMITTED = ".padless-saved"
 UNFINISHED = ".padless-saving-"
+WORKSPACE = ".padless-run"  # a run's lock and its tokenised data
 
 KINDS: dict[str, type[settings.Settings]] = {
     "MultiHeadAttention": settings.AttentionSettings,
@@ -86,7 +87,7 @@ def read(folder: Folder) -> Checkpoint:
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise PadlessError(f"{folder} is not a folder. Name the folder that training saved the model in.")
-    config = _read_file(folder, CONFIG, _parse_config)
+    config = read_config(folder)
     weights = _read_file(folder, WEIGHTS, safetensors.numpy.load_file)
     for name, weight in weights.items():
         if not np.isfinite(weight).all():
@@ -103,6 +104,10 @@ def read(folder: Folder) -> Checkpoint:
     return saved
 
 
+def read_config(folder: Path) -> Config:
+    return _read_file(folder, CONFIG, _parse_config)
+
+
 def is_ours(folder: Path) -> bool:
     config = _current(folder, CONFIG)
     return config.is_file() and b"padless_format" in config.read_bytes()
@@ -116,7 +121,7 @@ def check_destination(folder: Folder, overwrite: bool) -> None:
         raise PadlessError(f"cannot save in {folder}: {nearest} is a file. Choose another folder.")
     if not os.access(nearest, os.W_OK):
         raise PadlessError(f"cannot save in {folder}: {nearest} is not writable. Choose another folder.")
-    names = {path.name for path in folder.glob("*") if not path.name.startswith(UNFINISHED)}
+    names = {path.name for path in folder.glob("*") if not path.name.startswith((UNFINISHED, WORKSPACE))}
     if names and not overwrite:
         raise PadlessError(
             f"{folder} is not empty. Choose another folder, or replace the model in it with --overwrite "
@@ -129,16 +134,22 @@ def check_destination(folder: Folder, overwrite: bool) -> None:
         )
 
 
-def write(checkpoint: Checkpoint, folder: Folder, overwrite: bool = False) -> None:
-    """Whenever this is stopped, the folder holds the whole of the old model or the whole of the new one."""
+def write(
+    checkpoint: Checkpoint,
+    folder: Folder,
+    overwrite: bool = False,
+    also: Callable[[Path], None] = lambda folder: None,
+) -> None:
+    """Whenever this is stopped, the folder holds the whole of the old model or the whole of the new one.
+
+    Files that `also` writes to the folder that it is given are part of the same save.
+    """
     check_destination(folder, overwrite)
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    _move_up(folder)
-    weights = {name: np.ascontiguousarray(w, np.float32) for name, w in checkpoint.weights.items()}
+    finish_saving(folder)
     contents = {
         CONFIG: msgspec.json.format(msgspec.json.encode(checkpoint.config)) + b"\n",
-        WEIGHTS: safetensors.numpy.save(weights),
     }
     if checkpoint.tokenizer is not None:
         contents[TOKENIZER] = checkpoint.tokenizer.encode()
@@ -147,17 +158,30 @@ def write(checkpoint: Checkpoint, folder: Folder, overwrite: bool = False) -> No
     unfinished = Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=folder))
     try:
         for name, content in contents.items():
-            with (unfinished / name).open("wb") as file:
-                file.write(content)
-                file.flush()
+            (unfinished / name).write_bytes(content)
+        write_tensors(checkpoint.weights, unfinished / WEIGHTS)
+        also(unfinished)
+        for path in unfinished.iterdir():
+            shutil.copymode(unfinished / CONFIG, path)  # safetensors may let the owner alone read its files
+            with path.open("r+b") as file:
                 os.fsync(file.fileno())
         unfinished.rename(folder / COMMITTED)
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
-    _move_up(folder)
+    finish_saving(folder)
 
 
-def _move_up(folder: Path) -> None:
+def write_tensors(tensors: Mapping[str, np.ndarray], path: Path, notes: dict[str, str] | None = None) -> None:
+    # safetensors would write a strided array's memory, and not its values.
+    plain = {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in tensors.items()}
+    try:
+        safetensors.numpy.save_file(plain, path, notes)
+    except safetensors.SafetensorError as error:
+        raise OSError(str(error).rpartition("I/O error: ")[2]) from None
+
+
+def finish_saving(folder: Path) -> None:
+    """Move up the files of a save that already counts."""
     if (folder / COMMITTED).is_dir():
         for path in list((folder / COMMITTED).iterdir()):
             path.replace(folder / path.name)

@@ -34,11 +34,6 @@ class Packed:
         offsets = offsets_of(np.fromiter(map(len, sequences), np.int64, len(sequences)))
         return cls(np.fromiter(chain.from_iterable(sequences), np.int32, offsets[-1]), offsets)
 
-    @classmethod
-    def joined(cls, blocks: Sequence["Packed"]) -> "Packed":
-        lengths = np.concatenate([block.lengths for block in blocks])
-        return cls(np.concatenate([block.ids for block in blocks]), offsets_of(lengths))
-
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

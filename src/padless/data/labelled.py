@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from padless.core.errors import PadlessError, notify
 from padless.data.columns import Columns, as_list, find_texts_and_label, read_text_table
@@ -19,14 +20,15 @@ class Labelled:
     texts: list[Text]
     labels: list[str]
     lines: list[int]
-    columns: list[str] = field(default_factory=list)  # the names of the texts' columns, then of the label's
 
     def __len__(self) -> int:
         return len(self.texts)
 
-    def take(self, chosen: Any) -> "Labelled":
-        texts, labels, lines = ([items[n] for n in chosen] for items in (self.texts, self.labels, self.lines))
-        return Labelled(self.name, texts, labels, lines, self.columns)
+
+class LabelledStream(NamedTuple):
+    name: str
+    columns: list[str]  # the names of the texts' columns, then of the label's
+    rows: Iterator[tuple[int, tuple[Text, str]]]  # a line's number, and its text and label
 
 
 def label_key(label: str) -> str:
@@ -34,13 +36,19 @@ def label_key(label: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold())
 
 
-def distinct_labels(labels: list[str]) -> list[str]:
+def distinct_labels(labels: Iterable[str]) -> list[str]:
     """Each label in its commonest spelling, in order."""
     commonest = {label_key(label): label for label, _ in reversed(Counter(labels).most_common())}
     return [commonest[key] for key in sorted(commonest)]
 
 
-def read_labelled(
+def read_labelled(source: Any, labels: Any = None, **reading: Any) -> Labelled:
+    name, _, rows = stream_labelled(source, labels, **reading)
+    lines, examples = zip(*rows, strict=True)
+    return Labelled(name, [text for text, _ in examples], [label for _, label in examples], list(lines))
+
+
+def stream_labelled(
     source: Any,
     labels: Any = None,
     *,
@@ -49,7 +57,7 @@ def read_labelled(
     encoding: str | None = None,
     strict: bool = False,
     usual: Sequence[str] = (),
-) -> Labelled:
+) -> LabelledStream:
     """`source` is a table; or, with `labels`, a list of texts or of pairs.
 
     `usual` are the columns, texts then label, to take if the table has them and none are named.
@@ -58,42 +66,54 @@ def read_labelled(
         texts, names = check_inputs(source), ["" if one is None or one != one else str(one) for one in labels]
         if len(texts) != len(names):
             raise PadlessError(f"there are {len(texts):,} texts but {len(names):,} labels")
-        found = Labelled("the lists", texts, list(map(tidy, names)), list(range(1, len(texts) + 1)))
+        found = LabelledStream("the lists", [], enumerate(zip(texts, names, strict=True), 1))
     else:
         table = read_text_table(source, [*as_list(text), *as_list(label), *usual], encoding)
         if usual and set(usual) <= set(table.columns):
             text, label = text or usual[:-1], label or usual[-1]
         found = _from_table(table, text, label)
-    found.texts = [tidy(one) if isinstance(one, str) else tuple(map(tidy, one)) for one in found.texts]
-    whole = [n for n in range(len(found)) if found.labels[n] and any(found.texts[n])]
+    return found._replace(rows=_whole_rows(found, strict))
+
+
+def _whole_rows(found: LabelledStream, strict: bool) -> Iterator[tuple[int, tuple[Text, str]]]:
+    whole, lacking = 0, []
+    for line, (text, label) in found.rows:
+        text, label = tidy(text) if isinstance(text, str) else tuple(map(tidy, text)), tidy(label)
+        if label and any(text):
+            whole += 1
+            yield line, (text, label)
+        else:
+            lacking.append(line)
     if not whole:
         raise PadlessError(f"{found.name}: no row has both a text and a label")
-    if lacking := sorted(set(found.lines) - {found.lines[n] for n in whole}):
+    if lacking:
         what = f"{len(lacking):,} row(s) with no text or no label, from line {lacking[0]} on"
         if strict:
             raise PadlessError(f"{found.name}: {what}")
         notify(f"{found.name}: skipped {what}")
-    return found.take(whole)
 
 
-def _from_table(table: Table, text: Columns, label: str | None) -> Labelled:
+def _from_table(table: Table, text: Columns, label: str | None) -> LabelledStream:
     if len(table.columns) == 1:
         table = _split_off_labels(table)
         text, label = "text", "label"
     places, label_place = find_texts_and_label(table, text, label)
-    rows = list(table.rows())
-    texts: list[Text] = [
-        row.cells[places[0]] if len(places) == 1 else [row.cells[n] for n in places] for row in rows
-    ]
-    labels = [tidy(row.cells[label_place]).removeprefix("__label__") for row in rows]
-    columns = [table.columns[place] for place in (*places, label_place)]
-    return Labelled(table.name, texts, labels, [row.line for row in rows], columns)
+    text_of = itemgetter(*places)
+    rows = (
+        (row.line, (text_of(row.cells), row.cells[label_place].strip().removeprefix("__label__")))
+        for row in table.rows()
+    )
+    return LabelledStream(table.name, [table.columns[place] for place in (*places, label_place)], rows)
 
 
 def _split_off_labels(table: Table) -> Table:
     if table.has_header:
         raise PadlessError(f"{table.name} has one column, and needs a text and a label. {table.listing()}")
-    rows = [Row(row.line, [*row.cells[0].split(None, 1), ""][:2]) for row in table.rows()]
-    if several := next((row for row in rows if row.cells[1].startswith("__label__")), None):
-        raise PadlessError(f"{table.name}, line {several.line}: more than one label. Give each text one.")
-    return Table(table.name, ["label", "text"], rows, iter([]))
+
+    def split(row: Row) -> Row:
+        cells = [*row.cells[0].split(None, 1), ""][:2]
+        if cells[1].startswith("__label__"):
+            raise PadlessError(f"{table.name}, line {row.line}: more than one label. Give each text one.")
+        return Row(row.line, cells)
+
+    return Table(table.name, ["label", "text"], list(map(split, table.sample)), map(split, table.rest))

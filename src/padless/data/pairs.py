@@ -2,22 +2,16 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from padless.core.errors import PadlessError
-from padless.data.lines import File, read_lines
+from padless.data.lines import File, read_blocks
 
 Texts = File | Iterable[str]
-
-
-@dataclass
-class Column:
-    """Texts, and what to call them in a message."""
-
-    name: str
-    texts: list[str]
 
 
 def tidy(text: str) -> str:
@@ -49,23 +43,47 @@ def check_inputs(inputs: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def read_aligned(given: dict[str, Texts], encoding: str | None = None) -> list[Column]:
-    """Columns of equal length. The keys name those that are not files."""
-    columns = []
-    for name, texts in given.items():
-        if isinstance(texts, str | os.PathLike):
-            column = Column(str(texts), [tidy(line) for line in read_lines(texts, encoding)])
-        else:
-            column = Column(name, [tidy(text) for text in check_texts(texts, name)])
-        if not any(column.texts):
+def name_of(texts: Texts, role: str) -> str:
+    return str(texts) if isinstance(texts, str | os.PathLike) else role
+
+
+def stream_aligned(given: dict[str, Texts], encoding: str | None = None) -> Iterator[tuple[str, ...]]:
+    """Line n of each, tidied. The keys name those that are not files. Unequal lengths are an error."""
+    columns = [_Column(name_of(texts, role), texts, encoding) for role, texts in given.items()]
+    readers = [column.read() for column in columns]
+    yield from zip(*readers, strict=False)
+    for column, rest in zip(columns, readers, strict=True):
+        deque(rest, 0)
+        if not column.filled:
             raise PadlessError(f"{column.name} is empty. It should hold one text a line.")
-        columns.append(column)
-    shortest = min(columns, key=lambda column: len(column.texts))
-    count = len(shortest.texts)
+    shortest = min(columns, key=lambda column: column.count)
     for column in columns:
-        if any(column.texts[count:]):  # spare empty lines at the end shift nothing
+        if column.filled > shortest.count:  # spare empty lines at the end shift nothing
             raise PadlessError(
-                f"{column.name} has {len(column.texts):,} lines but {shortest.name} has {count:,}. "
+                f"{column.name} has {column.count:,} lines but {shortest.name} has {shortest.count:,}. "
                 "Line n of one must go with line n of the other."
             )
-    return [Column(column.name, column.texts[:count]) for column in columns]
+
+
+def read_aligned(given: dict[str, Texts], encoding: str | None = None) -> list[list[str]]:
+    return [list(column) for column in zip(*stream_aligned(given, encoding), strict=True)]
+
+
+@dataclass
+class _Column:
+    name: str
+    texts: Texts
+    encoding: str | None
+    count: int = 0
+    filled: int = 0  # the last line that holds anything
+
+    def read(self) -> Iterator[str]:
+        if isinstance(self.texts, str | os.PathLike):
+            lines: Iterable[str] = chain.from_iterable(read_blocks(self.texts, self.encoding))
+        else:
+            lines = check_texts(self.texts, self.name)
+        for text in map(tidy, lines):
+            self.count += 1
+            if text:
+                self.filled = self.count
+            yield text

@@ -2,26 +2,29 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import tee
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from padless.core.errors import PadlessError
-from padless.core.packing import Packed
+from padless.data.arrays import Arrays
 from padless.data.columns import Columns
 from padless.data.inputs import Answers, Inputs
-from padless.data.labelled import Labelled, distinct_labels, label_key, read_labelled
+from padless.data.labelled import distinct_labels, label_key, read_labelled, stream_labelled
 from padless.data.lines import File
 from padless.data.pairs import check_inputs
+from padless.data.spool import Example, Spool
 from padless.data.tokenizer import Text
 from padless.tasks.encoding.model import EncoderModel
 from padless.tasks.encoding.train import EncoderRun
 from padless.tasks.model import Troubles
-from padless.training.run import MOST_VALIDATED, Run
+from padless.training import start
+from padless.training.preparing import MOST_VALIDATED, held_out
+from padless.training.run import Run
 
-TEXTS_AT_ONCE = 4096
 CONFUSIONS_SHOWN = 5
 
 
@@ -77,7 +80,7 @@ class Classifier(EncoderModel):
     ) -> dict[str, Any]:
         """Accuracy, macro F1 and the most confused labels, on a table or on texts and their labels."""
         data = read_labelled(source, labels, strict=strict, usual=self.habits.columns, **reading)
-        right = _numbered(data, self.labels)
+        right = _numbered(data.labels, self.labels, data.name, data.lines)
         return _scores(self.logits(data.texts, strict=strict), right, self.labels) | {
             "texts": len(data),
             "precision": self.machine.precision,
@@ -95,47 +98,8 @@ class Classifier(EncoderModel):
         **options: Any,
     ) -> "Classifier":
         """From a table, or from texts or pairs and their labels. `valid` is a table or `(texts, labels)`."""
-        run = Run(**options)
-        training = EncoderRun(run, "mean")
-        reading: dict[str, Any] = {
-            "text": text,
-            "label": label,
-            "encoding": run.encoding,
-            "strict": run.strict,
-        }
-        data = read_labelled(source, labels, **reading)
-        names = _learnable_labels(data)
-        if valid is None:
-            data, held = _hold_out(data, run)
-        else:
-            held = read_labelled(
-                *(valid if isinstance(valid, tuple) else (valid,)), usual=data.columns, **reading
-            )
-            held = held.take(np.random.default_rng(0).permutation(len(held))[:MOST_VALIDATED])
-        right, pairs = _numbered(held, names), not isinstance(data.texts[0], str)
-        if any(isinstance(one, str) == pairs for one in data.texts + held.texts):
-            raise PadlessError("some inputs are single texts and some are pairs; they must all be alike")
-        found = f", from the columns {', '.join(data.columns)}" * bool(data.columns)
-        run.say(f"{len(data):,} training texts, {len(held):,} for validation, {len(names)} labels{found}")
-        training.prepare(part for one in data.texts for part in ([one] if isinstance(one, str) else one))
-        if training.start and sorted(training.start.settings.labels) == sorted(names):
-            names = list(training.start.settings.labels)  # so that its head is kept
-            right = _numbered(held, names)
-
-        def judge(model: Classifier, tune: bool, briefly: bool) -> dict[str, Any]:
-            count = 1 if briefly else len(held)
-            logits = model.logits(held.texts[:count])
-            if tune:
-                model.saved.config.task["temperature"] = _best_temperature(logits, right[:count])
-            scores = _scores(logits, right[:count], names)
-            return {"accuracy": scores["accuracy"], "macro_f1": scores["macro_f1"]}
-
-        arrays = _arrays(data, names, training), _arrays(held, names, training)
-        task, facts = (
-            {"takes_pairs": pairs, "columns": data.columns},
-            {"texts": len(data), "valid_texts": len(held)},
-        )
-        return training.fit(cls, names, arrays, task, judge, facts)
+        columns = {"text": text, "label": label}
+        return start.train(cls, partial(_train, source, labels, valid, columns), **options)
 
     def _probabilities(self, logits: np.ndarray) -> np.ndarray:
         if self.habits.labels_exclude:
@@ -152,8 +116,61 @@ class Classifier(EncoderModel):
         ]
 
 
-def _learnable_labels(data: Labelled) -> list[str]:
-    names = distinct_labels(data.labels)
+def _train(source: Any, labels: Any, valid: Any, columns: dict[str, Any], run: Run) -> Classifier:
+    training = EncoderRun(run, "mean")
+    reading: dict[str, Any] = columns | {"encoding": run.encoding, "strict": run.strict}
+    name, found, rows = stream_labelled(source, labels, **reading)
+    data = run.spool("training", name, rows)
+    names = _learnable_labels(data)
+    if valid is None:
+        data, held = _hold_out(data, run.options.seed)
+    else:
+        name, _, rows = stream_labelled(
+            *(valid if isinstance(valid, tuple) else [valid]), usual=found, **reading
+        )
+        held = run.spool("validation", name, rows)
+    held = held.sample(MOST_VALIDATED)
+    texts, answers = zip(*held, strict=True)
+    pairs, where = not isinstance(texts[0], str), f", from the columns {', '.join(found)}" * bool(found)
+    _numbered(answers, names, held.name, held.lines)  # refuses a label that training lacks, before any work
+    run.say(f"{len(data):,} training texts, {len(held):,} for validation, {len(names)} labels{where}")
+    training.prepare(data, lambda example: [example[0]] if isinstance(example[0], str) else example[0])
+    names = training.in_order(names)
+    right = _numbered(answers, names, held.name, held.lines)
+
+    def encode(lines: np.ndarray, examples: list[Example]) -> Arrays:
+        texts, answers = zip(*examples, strict=True)
+        if any(isinstance(text, str) == pairs for text in texts):
+            raise PadlessError("some inputs are single texts and some are pairs; they must all be alike")
+        ids, types, were_cut = training.tokenizer.marked(texts, training.longest)
+        numbers = _numbered(answers, names, data.name, lines)
+        return {
+            "ids": ids.ids,
+            "lengths": ids.lengths,
+            "types": types,
+            "labels": numbers,
+            "cut": lines[were_cut],
+        }
+
+    def judge(model: Classifier, tune: bool, briefly: bool) -> dict[str, Any]:
+        count = 1 if briefly else len(held)
+        logits = model.logits(texts[:count])
+        if tune:
+            model.saved.config.task["temperature"] = _best_temperature(logits, right[:count])
+        scores = _scores(logits, right[:count], names)
+        return {"accuracy": scores["accuracy"], "macro_f1": scores["macro_f1"]}
+
+    arrays, troubles = run.encode(data, held, encode, training.tokenizer), Troubles("line", run.strict)
+    for part, encoded in zip((data, held), arrays, strict=True):
+        for line in encoded["cut"].tolist():
+            troubles.note(line, f"cut to {training.longest} tokens, in {part.name}")
+    troubles.warn()
+    task, facts = {"takes_pairs": pairs, "columns": found}, {"texts": len(data), "valid_texts": len(held)}
+    return training.fit(Classifier, names, arrays, task, judge, facts)
+
+
+def _learnable_labels(data: Spool) -> list[str]:
+    names = distinct_labels(label for _, label in data)
     if len(names) < 2:
         raise PadlessError(f"{data.name} has the single label {names[0]!r}. A classifier needs two or more.")
     if len(names) > max(len(data) / 2, 20):
@@ -164,36 +181,27 @@ def _learnable_labels(data: Labelled) -> list[str]:
     return names
 
 
-def _hold_out(data: Labelled, run: Run) -> tuple[Labelled, Labelled]:
-    is_held, keys = run.held_out(data.texts, data.name), np.array(list(map(label_key, data.labels)))
+def _hold_out(data: Spool, seed: int) -> tuple[Spool, Spool]:
+    is_held = held_out(data, seed)
     # A label must be learned from at least once.
-    kept = is_held & np.isin(keys, keys[~is_held])
-    return data.take(np.flatnonzero(~kept)), data.take(np.flatnonzero(kept if kept.any() else is_held))
+    learned, kept = set(map(label_key, {label for _, label in data.take(~is_held)})), is_held.copy()
+    kept[is_held] = [label_key(label) in learned for _, label in data.take(is_held)]
+    return data.take(~kept), data.take(kept if kept.any() else is_held)
 
 
-def _numbered(data: Labelled, names: Iterable[str]) -> np.ndarray:
+def _numbered(labels: Sequence[str], names: Sequence[str], file: str, lines: Any) -> np.ndarray:
     numbers = {label_key(name): number for number, name in enumerate(names)}
     if not any(key.isdecimal() for key in numbers):  # a label may also be given by its number
         numbers |= {str(number): number for number in numbers.values()}
-    for label, line in zip(data.labels, data.lines, strict=True):
-        if label_key(label) not in numbers:
-            known = ", ".join(list(names)[:10]) + ", ..." * (len(list(names)) > 10)
+    found = {label: numbers.get(label_key(label)) for label in dict.fromkeys(labels)}
+    for label, number in found.items():
+        if number is None:
+            known = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
             raise PadlessError(
-                f"{data.name}, line {line}: the label {label!r:.60} is not one of the model's: {known}"
+                f"{file}, line {lines[labels.index(label)]}: the label {label!r:.60} is not one of the "
+                f"model's: {known}"
             )
-    return np.array([numbers[label_key(label)] for label in data.labels])
-
-
-def _arrays(data: Labelled, names: list[str], training: EncoderRun) -> dict[str, np.ndarray]:
-    troubles, tops = Troubles("line", training.run.strict), range(0, len(data), TEXTS_AT_ONCE)
-    blocks = [
-        training.tokenizer.marked(data.texts[top : top + TEXTS_AT_ONCE], training.longest) for top in tops
-    ]
-    for place in np.flatnonzero(np.concatenate([were_cut for *_, were_cut in blocks])):
-        troubles.note(data.lines[place], f"cut to {training.longest} tokens, in {data.name}")
-    troubles.warn()
-    ids, types = Packed.joined([block[0] for block in blocks]), np.concatenate([block[1] for block in blocks])
-    return {"ids": ids.ids, "offsets": ids.offsets, "types": types, "labels": _numbered(data, names)}
+    return np.array([found[label] for label in labels])
 
 
 def _log_softmax(logits: np.ndarray) -> np.ndarray:

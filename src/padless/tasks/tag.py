@@ -5,22 +5,27 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from padless.core.errors import PadlessError
 from padless.core.packing import Packed, offsets_of
+from padless.data.arrays import Arrays
 from padless.data.columns import Columns
-from padless.data.conll import Sentence, read_tagged, spans_of
+from padless.data.conll import Sentence, read_tagged, spans_of, stream_tagged
 from padless.data.inputs import Inputs
 from padless.data.lines import File
 from padless.data.pairs import check_texts
+from padless.data.spool import Example
 from padless.data.words import Words, windows
 from padless.tasks.encoding.examples import NO_LABEL
 from padless.tasks.encoding.model import EncoderModel
 from padless.tasks.encoding.train import EncoderRun
-from padless.training.run import MOST_VALIDATED, Run
+from padless.training import start
+from padless.training.preparing import MOST_VALIDATED, held_out
+from padless.training.run import Run
 
 OUTSIDE_BIASES = 0, -0.5, 0.5, -1, 1, -1.5, -2, -2.5, -3, -4  # the first of equals wins
 
@@ -99,40 +104,7 @@ class Tagger(EncoderModel):
     @classmethod
     def train(cls, source: Any, *, valid: Any = None, **options: Any) -> "Tagger":
         """From a CoNLL file, or from `(words, tags)` pairs; and `valid` likewise."""
-        run = Run(**options)
-        training, sentences = EncoderRun(run, "none"), read_tagged(source, run.encoding)
-        kinds = sorted({span.kind for sentence in sentences for span in spans_of(sentence.tags)})
-        if not kinds:
-            raise PadlessError(f"{_name(source)} has no entities: every tag is O")
-        names = ["O", *(f"{role}-{kind}" for kind in kinds for role in "BI")]
-        if valid is None:
-            is_held = run.held_out([tuple(sentence.words) for sentence in sentences], _name(source))
-            held, sentences = ([sentences[n] for n in np.flatnonzero(side)] for side in (is_held, ~is_held))
-        else:
-            held = read_tagged(valid, run.encoding)[:MOST_VALIDATED]
-            _check_kinds(held, names, valid)
-        run.say(
-            f"{len(sentences):,} training sentences, {len(held):,} for validation; kinds: {', '.join(kinds)}"
-        )
-        training.prepare(" ".join(sentence.words) for sentence in sentences)
-        if training.start and sorted(training.start.settings.labels) == sorted(names):
-            names = list(training.start.settings.labels)  # so that its head is kept
-
-        def judge(model: Tagger, tune: bool, briefly: bool) -> dict[str, Any]:
-            judged = held[:1] if briefly else held
-            logits = model._word_logits(judged)
-            biases = OUTSIDE_BIASES if tune else [model.habits.outside_bias]
-            f1 = {bias: _scores(judged, [model._tags(one, bias) for one in logits])["f1"] for bias in biases}
-            model.saved.config.task["outside_bias"] = best = max(f1, key=f1.__getitem__)
-            return {"f1": f1[best]}
-
-        arrays = _arrays(sentences, names, training), _arrays(held, names, training)
-        # Positions that training never reached mean nothing to a new model, so its windows stay within them.
-        if not training.start:
-            training.longest = max(int(np.diff(arrays[0]["offsets"]).max()), 16)
-        return training.fit(
-            cls, names, arrays, {}, judge, {"sentences": len(sentences), "valid_sentences": len(held)}
-        )
+        return start.train(cls, partial(_train, source, valid), **options)
 
     def _word_logits(self, sentences: list[Sentence]) -> list[np.ndarray]:
         texts = [Words.of(" ".join(sentence.words), self.tokenizer) for sentence in sentences]
@@ -142,6 +114,41 @@ class Tagger(EncoderModel):
     def _tags(self, logits: np.ndarray, outside_bias: float) -> list[str]:
         names = self.settings.labels
         return [names[n] for n in (logits + outside_bias * np.equal(names, "O")).argmax(1).tolist()]
+
+
+def _train(source: Any, valid: Any, run: Run) -> Tagger:
+    training = EncoderRun(run, "none")
+    data = run.spool("training", _name(source), enumerate(stream_tagged(source, run.encoding)))
+    kinds = sorted({tag[2:] for _, tags in data for tag in tags} - {""})
+    if not kinds:
+        raise PadlessError(f"{data.name} has no entities: every tag is O")
+    names = ["O", *(f"{role}-{kind}" for kind in kinds for role in "BI")]
+    if valid is None:
+        is_held = held_out(data, run.options.seed)
+        data, held = data.take(~is_held), data.take(is_held)
+    else:
+        held = run.spool("validation", _name(valid), enumerate(stream_tagged(valid, run.encoding)))
+    held = held.sample(MOST_VALIDATED)
+    sentences = [Sentence(*example) for example in held]
+    _check_kinds(sentences, names, valid)
+    run.say(f"{len(data):,} training sentences, {len(held):,} for validation; kinds: {', '.join(kinds)}")
+    training.prepare(data, lambda example: [" ".join(example[0])])
+    names = training.in_order(names)
+
+    def judge(model: Tagger, tune: bool, briefly: bool) -> dict[str, Any]:
+        judged = sentences[:1] if briefly else sentences
+        logits = model._word_logits(judged)
+        biases = OUTSIDE_BIASES if tune else [model.habits.outside_bias]
+        f1 = {bias: _scores(judged, [model._tags(one, bias) for one in logits])["f1"] for bias in biases}
+        model.saved.config.task["outside_bias"] = best = max(f1, key=f1.__getitem__)
+        return {"f1": f1[best]}
+
+    arrays = run.encode(data, held, lambda _, block: _arrays(block, names, training), training.tokenizer)
+    # Positions that training never reached mean nothing to a new model, so its windows stay within them.
+    if not training.start:
+        training.longest = max(int(arrays[0]["lengths"].max()), 16)
+    facts = {"sentences": len(data), "valid_sentences": len(held)}
+    return training.fit(Tagger, names, arrays, {}, judge, facts)
 
 
 def _name(source: Any) -> str:
@@ -164,11 +171,11 @@ def _check_kinds(sentences: list[Sentence], names: Sequence[str], source: Any) -
                 )
 
 
-def _arrays(sentences: list[Sentence], names: list[str], training: EncoderRun) -> dict[str, np.ndarray]:
+def _arrays(examples: list[Example], names: list[str], training: EncoderRun) -> Arrays:
     """Each word's tag goes on its first token, and its later parts, such as those of "@a_b", continue it."""
     marks, numbers = training.tokenizer.marks, {name: number for number, name in enumerate(names)}
     ids, labels = [], []
-    for sentence in sentences:
+    for sentence in map(Sentence._make, examples):
         words, starts = Words.of(" ".join(sentence.words), training.tokenizer), _starts(sentence)
         tags = np.full(len(words.ids), NO_LABEL)
         inside = np.array([numbers[re.sub("^B", "I", tag)] for tag in sentence.tags])
@@ -182,7 +189,7 @@ def _arrays(sentences: list[Sentence], names: list[str], training: EncoderRun) -
     packed = Packed.of(ids)
     return {
         "ids": packed.ids,
-        "offsets": packed.offsets,
+        "lengths": packed.lengths,
         "types": 0 * packed.ids,
         "labels": Packed.of(labels).ids,
     }

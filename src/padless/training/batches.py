@@ -17,6 +17,13 @@ def in_batches(chosen: np.ndarray, sizes: np.ndarray, batch_tokens: int) -> list
     return [batch for batch in split_evenly(chosen, sizes, parts) if len(batch)]
 
 
+def in_pieces(chosen: np.ndarray, costs: np.ndarray, most: int) -> list[np.ndarray]:
+    """As few as keep each to about `most`."""
+    parts = -(-int(costs[chosen].sum()) // most)
+    pieces = split_evenly(chosen, costs, parts) if parts > 1 else [chosen]
+    return [piece for piece in pieces if len(piece)]
+
+
 def shuffled_batches(sizes: np.ndarray, batch_tokens: int, seed: int) -> Iterator[np.ndarray]:
     """Epoch after epoch, the same on every worker."""
     for epoch in count():

@@ -6,12 +6,15 @@ from typing import Any, Protocol
 
 import msgspec
 import numpy as np
-import safetensors.numpy
 
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint
+from padless.data.arrays import Arrays, is_mapped, map_arrays, write_arrays
 from padless.torch.machine import Machine
 from padless.torch.running import Runner
+from padless.training.schedule import Schedule
+
+PLAN = "plan.json"
 
 
 class Recipe(msgspec.Struct, kw_only=True, frozen=True):
@@ -36,53 +39,65 @@ class Examples(Protocol):
         """The loss summed over these examples, and how many terms it has. `noise` drives augmentation."""
 
 
-class Plan(msgspec.Struct, kw_only=True, frozen=True):
-    examples: str  # the task's Examples class, as "module:name"
-    recipe: Recipe
-    machine: Machine
-    steps: int | None
-    deadline: float | None  # by time.time()
-
-
-@dataclass
-class Job:
-    plan: Plan
-    start: Checkpoint
-    train: dict[str, np.ndarray]
-    valid: dict[str, np.ndarray]
-
-    def write(self, folder: Path) -> None:
-        (folder / "plan.json").write_bytes(msgspec.json.encode(self.plan))
-        checkpoint.write(self.start, folder / "start")
-        for name, arrays in ("train", self.train), ("valid", self.valid):
-            # safetensors would write a strided array's memory, and not its values.
-            safetensors.numpy.save_file(
-                {key: np.ascontiguousarray(x) for key, x in arrays.items()}, folder / name
-            )
-
-    @classmethod
-    def read(cls, folder: Path) -> "Job":
-        plan = msgspec.json.decode((folder / "plan.json").read_bytes(), type=Plan)
-        train, valid = (safetensors.numpy.load_file(folder / name) for name in ("train", "valid"))
-        return cls(plan, checkpoint.read(folder / "start"), train, valid)
-
-
+BUDGET, STALLED, INTERRUPTED = "the budget", "validation", "an interrupt"
 DIVERGED = "a loss that was not finite"
 
 
 class Status(msgspec.Struct, kw_only=True):
-    """How a run stands. The last one is its result."""
+    """How a run stands. With the optimiser's buffers, it is all that resuming needs.
 
+    Batches and dropout follow from the seed and the step, so there is no random state to keep.
+    """
+
+    schedule: Schedule
     step: int = 0
+    next_check: int = 0
     epochs: float = 0.0
     tokens: int = 0  # real tokens learned from
-    seconds: float = 0.0
+    seconds: float = 0.0  # of training, less any time asleep or stopped
+    allowed_seconds: float | None = None
     done: float | None = None  # the share of the run that is past, where its end is known
+    rate: float = 0.0
     loss: float | None = None
+    checked_loss: float | None = None  # on validation, if that was measured at this step
     valid_loss: float | None = None  # the best so far
+    saved_step: int | None = None
     workers: int = 1
     ended_by: str | None = None
 
     @property
     def tokens_per_second(self) -> float:
         return self.tokens / max(self.seconds, 1e-9)
+
+
+class Plan(msgspec.Struct, kw_only=True, frozen=True):
+    examples: str  # the task's Examples class, as "module:name"
+    recipe: Recipe
+    machine: Machine
+    status: Status  # to start from; past step 0, the rest of the state is in `out`
+    steps: int | None
+    deadline: float | None  # by time.time(), for a run that starts now
+    tokens_at_once: int  # the most that a worker holds the activations of
+    out: str | None
+    save_minutes: float
+
+
+@dataclass
+class Job:
+    plan: Plan
+    start: Checkpoint
+    train: Arrays
+    valid: Arrays
+
+    def write(self, folder: Path) -> None:
+        """Arrays that were mapped from that folder are there already."""
+        (folder / PLAN).write_bytes(msgspec.json.encode(self.plan))
+        checkpoint.write(self.start, folder / "start", overwrite=True)
+        for name, arrays in ("train", self.train), ("valid", self.valid):
+            write_arrays([{key: x for key, x in arrays.items() if not is_mapped(x)}], folder / name)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Job":
+        plan = msgspec.json.decode((folder / PLAN).read_bytes(), type=Plan)
+        train, valid = map_arrays(folder / "train"), map_arrays(folder / "valid")
+        return cls(plan, checkpoint.read(folder / "start"), train, valid)

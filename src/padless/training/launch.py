@@ -15,20 +15,22 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
-import psutil
 import safetensors.numpy
 import torch
 
 from padless.core.errors import PadlessError
 from padless.training.allocator import ALLOCATOR
+from padless.training.cluster import Cluster
 from padless.training.job import Job, Status
 from padless.training.loop import Trainer, Weights
-from padless.training.team import Team
+from padless.training.memory import most_workers
+from padless.training.team import SharedMemoryTeam, Team
 
 FEWEST_TOKENS_EACH = 512  # with less of a batch, a worker spends longer on the exchange than on its share
-BYTES_PER_WEIGHT = 36  # for one worker: the weight, its gradient, moments, average, best value and copies
-BYTES_PER_PROCESS = 10**9
 SHORT_RUN_SECONDS, SHORT_RUN_STEPS = 6, 30  # over before new processes have paid for their start
+
+
+Report = Callable[[Status], None]
 
 
 def count_workers(job: Job) -> int:
@@ -38,20 +40,29 @@ def count_workers(job: Job) -> int:
     few_steps = plan.steps is not None and plan.steps <= SHORT_RUN_STEPS
     if plan.machine.device != "cpu" or brief or few_steps or os.name != "posix":
         return 0
-    spare = psutil.virtual_memory().total - BYTES_PER_WEIGHT * weights
-    room = 1 + spare // (12 * weights + BYTES_PER_PROCESS)  # each has gradients and a working copy
-    return max(1, min(plan.machine.threads, plan.recipe.batch_tokens // FEWEST_TOKENS_EACH, room))
+    shares = plan.recipe.batch_tokens // FEWEST_TOKENS_EACH
+    return max(1, min(plan.machine.threads, shares, most_workers(weights)))
 
 
-def launch(job: Job, report: Callable[[Status], None], stop: threading.Event) -> tuple[Weights, Status]:
-    if workers := count_workers(job):
-        with tempfile.TemporaryDirectory(prefix="padless-") as folder:
-            return _in_workers(job, workers, Path(folder), report, stop)
-    threads = torch.get_num_threads()
+def launch(
+    job: Job, folder: Path, cluster: Cluster | None, report: Report, stop: threading.Event
+) -> tuple[Weights, Status]:
+    """`folder` is where other processes will find the job."""
+    if cluster:
+        job.write(folder)
+        cluster.send(folder)
+    elif workers := count_workers(job):
+        job.write(folder)
+        return _in_workers(job, workers, folder.absolute(), report, stop)
+    return in_this_process(job, cluster or Team(), report, stop)
+
+
+def in_this_process(job: Job, team: Team, report: Report, stop: threading.Event) -> tuple[Weights, Status]:
+    threads, device = torch.get_num_threads(), job.plan.machine.device
     torch.set_num_threads(job.plan.machine.threads)
     try:
-        with torch.random.fork_rng(), torch.enable_grad():
-            return Trainer(job, Team()).run(report, stop.is_set)
+        with torch.random.fork_rng([device] if device.startswith("cuda") else []), torch.enable_grad():
+            return Trainer(job, team).run(report, stop.is_set)
     finally:
         torch.set_num_threads(threads)
 
@@ -74,12 +85,12 @@ def interrupts_as_requests() -> Iterator[threading.Event]:
 
 
 def _in_workers(
-    job: Job, count: int, folder: Path, report: Callable[[Status], None], stop: threading.Event
+    job: Job, count: int, folder: Path, report: Report, stop: threading.Event
 ) -> tuple[Weights, Status]:
-    job.write(folder)
     threads = job.plan.machine.threads // count
     workers: list[subprocess.Popen[bytes]] = []
     failed: list[int] = []
+    (folder / ".meeting").unlink(missing_ok=True)  # a killed run leaves its addresses there
 
     def watch(rank: int) -> None:
         if workers[rank].wait():  # the others would wait for it for ever
@@ -87,42 +98,57 @@ def _in_workers(
             for worker in workers:
                 worker.kill()
 
-    with ThreadPoolExecutor(count) as watchers, _memory_file() as memory:
-        memory.truncate(Team.bytes_needed(count, sum(weight.size for weight in job.start.weights.values())))
-        try:
-            workers.extend(_start(folder, rank, count, threads, memory.fileno()) for rank in range(count))
-            watchers.map(watch, range(count))
-            first = workers[0]
-            assert first.stdout is not None
-            assert first.stdin is not None
-            for line in first.stdout:
-                report(status := msgspec.json.decode(line, type=Status))
-                if stop.is_set():
-                    with suppress(BrokenPipeError):
-                        os.write(first.stdin.fileno(), b"\n")
-            first.wait()
-        finally:
-            for worker in workers:
-                with worker:
-                    worker.kill()
-    if workers[0].returncode:
-        last_words = (folder / f"errors{failed[0]}").read_text(errors="replace").strip().splitlines()
-        code = workers[failed[0]].returncode
-        cause = (
-            last_words[-1] if code > 0 and last_words else f"signal {-code}; it may have run out of memory"
-        )
-        raise PadlessError(f"training worker {failed[0] + 1} of {count} stopped: {cause}")
-    return safetensors.numpy.load_file(folder / "weights"), status
+    with ExitStack() as files:
+        memory, *errors = (files.enter_context(_memory_file()) for _ in range(1 + count))
+        weights = sum(weight.size for weight in job.start.weights.values())
+        memory.truncate(SharedMemoryTeam.bytes_needed(count, weights))
+        with ThreadPoolExecutor(count) as watchers:
+            try:
+                workers.extend(_start(folder, n, count, threads, memory, errors[n]) for n in range(count))
+                watchers.map(watch, range(count))
+                status = _follow(workers[0], report, stop)
+            finally:
+                for worker in workers:
+                    with worker:
+                        worker.kill()
+        if status is None:
+            errors[failed[0]].seek(0)
+            raise _failure(
+                f"{failed[0] + 1} of {count}", workers[failed[0]].returncode, errors[failed[0]].read()
+            )
+    return safetensors.numpy.load_file(folder / ".weights"), status
+
+
+def _follow(first: subprocess.Popen[bytes], report: Report, stop: threading.Event) -> Status | None:
+    """Its last status, unless it failed."""
+    assert first.stdout is not None
+    assert first.stdin is not None
+    for line in first.stdout:
+        report(status := msgspec.json.decode(line, type=Status))
+        if stop.is_set():
+            with suppress(BrokenPipeError):
+                os.write(first.stdin.fileno(), b"\n")
+    return None if first.wait() else status
+
+
+def _failure(which: str, code: int, errors: bytes) -> Exception:
+    last_words = "".join(errors.decode(errors="replace").strip().splitlines()[-1:])
+    if code in (os.EX_IOERR, os.EX_DATAERR):
+        return (OSError if code == os.EX_IOERR else PadlessError)(last_words)
+    cause = last_words if code > 0 else f"signal {-code}; it may have run out of memory"
+    return PadlessError(f"training worker {which} stopped: {cause}. --resume carries on from the last save.")
 
 
 def _memory_file() -> IO[bytes]:
-    """On Linux, one that is never written to disk and is not bound by the size of /dev/shm."""
+    """On Linux, one that needs no room on a disk or in /dev/shm."""
     return (
         os.fdopen(os.memfd_create("padless"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile()
     )
 
 
-def _start(folder: Path, rank: int, count: int, threads: int, memory: int) -> subprocess.Popen[bytes]:
+def _start(
+    folder: Path, rank: int, count: int, threads: int, memory: IO[bytes], errors: IO[bytes]
+) -> subprocess.Popen[bytes]:
     """A fresh interpreter, which unlike multiprocessing's does not run the caller's script again."""
     settings = {
         "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0")),
@@ -130,19 +156,13 @@ def _start(folder: Path, rank: int, count: int, threads: int, memory: int) -> su
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
-    with (folder / f"errors{rank}").open("wb") as errors:
-        return subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "padless.training.worker",
-                *map(str, (folder, rank, count, threads, memory)),
-            ],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            pass_fds=[memory],
-            env=ALLOCATOR | os.environ | settings,
-            start_new_session=True,  # Ctrl-C reaches the parent alone
-        )
+    arguments = map(str, (folder, rank, count, threads, memory.fileno()))
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "padless.training.worker", *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        pass_fds=[memory.fileno()],
+        env=ALLOCATOR | os.environ | settings,
+        start_new_session=True,  # Ctrl-C reaches the parent alone
+    )

@@ -1,128 +1,186 @@
 """The one training loop. Every worker runs it, each on its share of every batch."""
 
+import copy
 import math
 import pkgutil
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 
 from padless.core.errors import PadlessError
-from padless.torch.fused import fuse
 from padless.torch.running import Runner
 from padless.torch.saving import from_checkpoint, to_checkpoint
-from padless.training.batches import in_batches, shuffled_batches, split_evenly
-from padless.training.job import DIVERGED, Examples, Job, Status
+from padless.training.batches import in_batches, in_pieces, shuffled_batches, split_evenly
+from padless.training.job import BUDGET, DIVERGED, INTERRUPTED, STALLED, Examples, Job, Status
 from padless.training.optimiser import Optimiser
-from padless.training.schedule import Schedule
+from padless.training.state import load_state, save_state
 from padless.training.team import Team
 
 Weights = dict[str, np.ndarray]
 TRAINING_PER_CHECK = 25  # tokens learned from for each token validated on: checks take 1 to 2% of the time
+STEPS_BETWEEN_READINGS = 32  # of a GPU's loss, each of which waits for it to catch up
+LONGEST_STEP = 30  # seconds, or ten times the step before. A longer one means that the machine slept
 
 
 class Trainer:
     def __init__(self, job: Job, team: Team) -> None:
-        self.plan, self.recipe, self.team = job.plan, job.plan.recipe, team
+        self.plan, self.recipe, self.team, self.start = job.plan, job.plan.recipe, team, job.start
         machine, kind = job.plan.machine, pkgutil.resolve_name(job.plan.examples)
         self.train: Examples = kind(job.train, self.recipe)
         self.valid: Examples = kind(job.valid, self.recipe)
         self.model = from_checkpoint(job.start, "the model").to(machine.device).train()
         self.optimiser = Optimiser(self.model, self.recipe, team, machine.dtype)
-        self.fused = machine.device == "cpu"
-        self.runner = Runner.plain(
-            fuse(self.model, machine.dtype) if self.fused else self.model, machine.device
+        self.runner = Runner.for_training(self.model, machine)
+        self.status = status = copy.deepcopy(job.plan.status)
+        status.workers = team.size
+        if status.step:
+            if team.rank == 0:
+                load_state(self.optimiser.state(), Path(str(self.plan.out)))
+            team.follow_first(*self.optimiser.buffers.values())
+
+        valid_steps, epoch = (
+            part.sizes.sum() / self.recipe.batch_tokens for part in (self.valid, self.train)
         )
-        self.schedule = Schedule(may_end_early=job.plan.steps is None)
-        self.status = Status(workers=team.size)
+        # Checks come at doubling steps, since a run may be at its best early, until they are this far apart.
+        self.check_every = max(25, round(min(TRAINING_PER_CHECK * valid_steps, 2 * epoch)))
+        status.next_check = status.next_check or min(max(25, round(4 * valid_steps)), self.check_every)
+        self.unread_loss, self.unread_terms = torch.zeros((), device=machine.device), 0.0
+        self.ticked, self.lap, self.saved_at = time.monotonic(), 0.0, status.seconds
 
     def run(
         self, report: Callable[[Status], None], asked_to_stop: Callable[[], bool]
     ) -> tuple[Weights, Status]:
         """Train to the end. Gives the weights that did best on validation."""
-        status, optimiser, recipe = self.status, self.optimiser, self.recipe
-        valid_steps, epoch = (part.sizes.sum() / recipe.batch_tokens for part in (self.valid, self.train))
-        # Checks come at doubling steps, since a run may be at its best early, until they are this far apart.
-        check_every = max(25, round(min(TRAINING_PER_CHECK * valid_steps, 2 * epoch)))
-        next_check = min(max(25, round(4 * valid_steps)), check_every)
-        seconds = None if self.plan.deadline is None else max(self.plan.deadline - time.time(), 1e-3)
-        began = time.monotonic()
-        for batch in shuffled_batches(self.train.sizes, recipe.batch_tokens, recipe.seed):
-            notes = [*self._add_gradients(batch), 0.0, 0.0]
-            if self.team.rank == 0:  # one clock and one ear, so that all workers decide alike
-                notes[2:] = 0 if seconds is None else (time.monotonic() - began) / seconds, asked_to_stop()
-            loss, terms, spent, stop = self.team.add_up(*notes)
-            terms = max(terms, 1)
-            if not math.isfinite(loss):
-                status.ended_by = DIVERGED
-                break
-            if self.plan.steps is not None:
-                spent = status.step / self.plan.steps
-            optimiser.step(self.schedule.rate(status.step, spent), terms)
-
-            status.step += 1
-            status.tokens += int(self.train.sizes[batch].sum())
-            status.epochs += len(batch) / len(self.train.sizes)
-            status.loss = loss / terms if status.loss is None else 0.9 * status.loss + 0.1 * loss / terms
-            status.seconds = time.monotonic() - began
-            status.done = spent or None
-            status.ended_by = self._reason_to_end(spent, stop)
+        status, optimiser = self.status, self.optimiser
+        if self.plan.deadline is not None:
+            status.allowed_seconds = max(self.plan.deadline - time.time(), 1e-3)
+        batches = shuffled_batches(self.train.sizes, self.recipe.batch_tokens, self.recipe.seed)
+        for batch in islice(batches, status.step, None):
+            stop, save = self.step(batch, asked_to_stop)
             if status.ended_by:
-                self._check(optimiser.weights)
-                self._check(optimiser.average)
                 break
-            if status.step == next_check:
-                next_check += min(next_check, check_every)
-                self.schedule.note(status.step, self._check(optimiser.average))
+            if status.step == status.next_check:
+                status.next_check += min(status.next_check, self.check_every)
+                status.schedule.note(status.step, self._check(optimiser.average))
+            if (stop or save) and self.plan.out is not None:
+                self._save(Path(self.plan.out))
             report(status)
+            if stop:  # the checks below come after the save, so they leave no trace in a resumed run
+                status.ended_by = INTERRUPTED
+                break
+        if status.ended_by != DIVERGED:
+            self._check(optimiser.weights)
+            self._check(optimiser.average)
         if status.valid_loss is None:
             raise PadlessError(f"training diverged at step {status.step}. Lower learning_rate.")
-        optimiser.use(optimiser.best)
-        return {name: weight.copy() for name, weight in to_checkpoint(self.model).weights.items()}, status
+        report(status)
+        return {name: weight.copy() for name, weight in self._weights(optimiser.best).items()}, status
 
-    def _add_gradients(self, batch: np.ndarray) -> tuple[float, float]:
-        """For this worker's share. Gives its summed loss and number of terms."""
+    def step(self, batch: np.ndarray, asked_to_stop: Callable[[], bool]) -> tuple[bool, bool]:
+        """Learn from a batch. Says whether the workers are now to stop, and to save."""
+        status, plan = self.status, self.plan
+        terms = self._add_gradients(batch)
+        is_read = plan.machine.device == "cpu" or status.step % STEPS_BETWEEN_READINGS == 0
+        loss = float(self.unread_loss) if is_read else 0.0
+        # The first worker's clock is the only one, so that all decide alike.
+        clock = self._tick() if self.team.rank == 0 else (0.0, False)
+        loss, terms, stop, spent, save = self.team.add_up(loss, terms, asked_to_stop(), *clock)
+        if not math.isfinite(loss):
+            status.ended_by = DIVERGED
+            return False, False
+        self.unread_terms += terms
+        if is_read:
+            loss /= max(self.unread_terms, 1)
+            status.loss = loss if status.loss is None else 0.9 * status.loss + 0.1 * loss
+            self.unread_loss, self.unread_terms = torch.zeros_like(self.unread_loss), 0.0
+
+        spent = spent if plan.steps is None else status.step / plan.steps
+        share = status.schedule.rate(status.step, spent)
+        status.step += 1
+        self.optimiser.step(status.step, share, max(terms, 1))
+        status.tokens += int(self.train.sizes[batch].sum())
+        status.epochs += len(batch) / len(self.train.sizes)
+        status.rate, status.done, status.checked_loss = share * self.recipe.learning_rate, spent or None, None
+        if spent >= 1 or status.step == plan.steps:
+            status.ended_by = BUDGET
+        elif status.schedule.wound_down(status.step) >= 1:
+            status.ended_by = STALLED
+        return stop > 0, save > 0
+
+    def _tick(self) -> tuple[float, bool]:
+        """The share of the time allowed that is gone, and whether a save is due."""
+        now, status = time.monotonic(), self.status
+        self.lap, self.ticked = min(now - self.ticked, max(LONGEST_STEP, 10 * self.lap)), now
+        status.seconds += self.lap
+        spent = status.seconds / (status.allowed_seconds or math.inf)
+        return spent, status.seconds - self.saved_at >= 60 * self.plan.save_minutes
+
+    def _add_gradients(self, batch: np.ndarray) -> float:
+        """For this worker's share, in as many pieces as memory calls for. Gives the number of terms."""
         mine = split_evenly(batch, self.train.costs, self.team.size)[self.team.rank]
-        if not len(mine):
-            return 0, 0
-        noise = np.random.default_rng([self.recipe.seed, self.status.step, self.team.rank, 1])
-        seed = int(noise.integers(2**62))
-        (torch.default_generator.manual_seed if self.fused else torch.manual_seed)(seed)
-        with self._precision():
-            loss, terms = self.train.loss(self.runner, mine, noise)
-        loss.backward()
-        return loss.item(), terms
-
-    def _reason_to_end(self, spent: float, stop: float) -> str | None:
-        if stop:
-            return "an interrupt"
-        if spent >= 1 or self.status.step == self.plan.steps:
-            return "the budget"
-        return "validation" if self.schedule.wound_down(self.status.step) >= 1 else None
+        noise, all_terms = np.random.default_rng([self.recipe.seed, self.status.step, self.team.rank, 1]), 0
+        on_cpu = self.plan.machine.device == "cpu"
+        (torch.default_generator.manual_seed if on_cpu else torch.manual_seed)(int(noise.integers(2**62)))
+        for piece in in_pieces(mine, self.train.costs, self.plan.tokens_at_once):
+            with self._precision():
+                loss, terms = self.train.loss(self.runner, piece, noise)
+            loss.backward()
+            self.unread_loss += loss.detach()
+            all_terms += terms
+        return all_terms
 
     @torch.no_grad()
     def _check(self, weights: torch.Tensor) -> float:
         """The validation loss of these weights, which are kept if they are the best so far."""
-        self.optimiser.use(weights)
+        optimiser, status, valid, team = self.optimiser, self.status, self.valid, self.team
+        team.follow_first(optimiser.weights, weights)  # unlike processors round unlike, and would drift apart
+        optimiser.use(weights)
         self.model.eval()
-        mine = split_evenly(np.arange(len(self.valid.sizes)), self.valid.costs, self.team.size)[
-            self.team.rank
+        mine = split_evenly(np.arange(len(valid.sizes)), valid.costs, team.size)[team.rank]
+        batches = in_batches(mine, valid.sizes, max(self.recipe.batch_tokens // team.size, 1))
+        pieces = [
+            piece for batch in batches for piece in in_pieces(batch, valid.costs, self.plan.tokens_at_once)
         ]
-        batches = in_batches(mine, self.valid.sizes, max(self.recipe.batch_tokens // self.team.size, 1))
         with self._precision():
-            found = [self.valid.loss(self.runner, batch, None) for batch in batches]
+            found = [valid.loss(self.runner, piece, None) for piece in pieces]
         self.model.train()
-        self.optimiser.use(self.optimiser.weights)
-        summed, terms = self.team.add_up(float(sum(one[0] for one in found)), sum(one[1] for one in found))
+        optimiser.use(optimiser.weights)
+        summed, terms = team.add_up(float(sum(one[0] for one in found)), sum(one[1] for one in found))
         loss = summed / terms
-        if loss < (math.inf if self.status.valid_loss is None else self.status.valid_loss):
-            self.status.valid_loss = loss
-            self.optimiser.keep(weights)
+        if loss < (math.inf if status.checked_loss is None else status.checked_loss):
+            status.checked_loss = loss
+        if loss < (math.inf if status.valid_loss is None else status.valid_loss):
+            status.valid_loss = loss
+            optimiser.keep(weights)
         return loss
 
+    def _save(self, out: Path) -> None:
+        """The best model so far, and the state. Weights that are not finite will end the run shortly."""
+        status, optimiser = self.status, self.optimiser
+        if self.team.rank == 0 and all(buffer.sum().isfinite() for buffer in optimiser.buffers.values()):
+            status.saved_step, self.saved_at = status.step, status.seconds
+            card = self.start.config.training | {"steps": status.step, "valid_loss": status.valid_loss}
+            model = replace(
+                self.start,
+                config=msgspec.structs.replace(self.start.config, training=card),
+                weights=self._weights(optimiser.average if status.valid_loss is None else optimiser.best),
+            )
+            save_state(model, status, optimiser.state(), out)
+
+    def _weights(self, buffer: torch.Tensor) -> Weights:
+        self.optimiser.use(buffer)
+        weights = to_checkpoint(self.model).weights
+        self.optimiser.use(self.optimiser.weights)
+        return weights
+
     def _precision(self) -> AbstractContextManager[object]:
-        machine = self.plan.machine
-        mixed = machine.precision == "bfloat16" and not self.fused
-        return torch.autocast(torch.device(machine.device).type, torch.bfloat16, enabled=mixed)
+        """A CPU's stand-ins choose their own."""
+        mixed = self.plan.machine.precision == "bfloat16" and self.plan.machine.device.startswith("cuda")
+        return torch.autocast("cuda" if mixed else "cpu", torch.bfloat16, enabled=mixed)

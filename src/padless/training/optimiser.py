@@ -30,10 +30,10 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Optimiser:
-    """Makes the model's weights and gradients views of flat buffers. Each worker updates its own part."""
+    """Makes the model's weights and gradients views of flat buffers. A step never waits for a GPU."""
 
     def __init__(self, model: nn.Module, recipe: Recipe, team: Team, dtype: torch.dtype) -> None:
-        self.recipe, self.team, self.dtype, self.steps = recipe, team, dtype, 0
+        self.recipe, self.team, self.dtype = recipe, team, dtype
         by_shape = defaultdict(list)
         for name, module in model.named_modules():
             if name.rpartition(".")[2] in recipe.frozen:
@@ -41,35 +41,50 @@ class Optimiser:
             elif recipe.muon and isinstance(module, nn.Linear) and ".layers." in f".{name}":
                 by_shape[module.weight.shape].append(module.weight)
         matrices = [weight for group in by_shape.values() for weight in group]
-        self.parameters = list(dict.fromkeys(matrices + [w for w in model.parameters() if w.requires_grad]))
-        self.sizes = [weight.numel() for weight in self.parameters]
+        names: dict[Tensor, str] = {
+            weight: name for name, weight in model.named_parameters() if weight.requires_grad
+        }
+        self.parameters = {names[weight]: weight for weight in [*matrices, *names]}
 
-        count, device = sum(self.sizes), self.parameters[0].device
-        self.weights, self.average, self.best = team.shared(3, count, device)
-        self.grads = team.shared(team.size, count, device)
+        sizes, device = [weight.numel() for weight in self.parameters.values()], next(iter(names)).device
+        count, in_matrices = sum(sizes), sum(sizes[: len(matrices)])
+        self.weights, self.average, self.best, self.momentum = (team.buffer(count, device) for _ in range(4))
+        self.squares = team.buffer(count - in_matrices, device)  # AdamW's, so the matrices have none
         if team.rank == 0:
-            torch.cat([weight.detach().flatten() for weight in self.parameters], out=self.weights)
+            torch.cat([weight.detach().flatten() for weight in self.parameters.values()], out=self.weights)
             self.average.copy_(self.weights)
-        team.meet()
+        team.follow_first(self.weights, self.average)
         self.use(self.weights)
-        for weight, grad in zip(self.parameters, self.grads[team.rank].split(self.sizes), strict=True):
-            weight.grad = grad.view_as(weight)
+        for name, grad in self._by_name(team.gradients(count, device)).items():
+            self.parameters[name].grad = grad
 
         self.matrix_parts, start = [], 0
         for shape, group in by_shape.items():
             mine, size = team.part_of(len(group)), shape.numel()
             place = slice(start + mine.start * size, start + mine.stop * size)
-            self.matrix_parts.append((place, self.weights.new_zeros(len(mine), *shape)))  # with its momentum
+            self.matrix_parts.append((place, (len(mine), *shape)))
             start += len(group) * size
-        mine = team.part_of(count - start)
-        self.rest = slice(start + mine.start, start + mine.stop)
-        self.rest_moments = self.weights.new_zeros(2, len(mine))
+        mine = team.part_of(len(self.squares))
+        self.rest = slice(in_matrices + mine.start, in_matrices + mine.stop)
+        self.rest_squares = self.squares[mine.start : mine.stop]
         self.places = [place for place, _ in self.matrix_parts] + [self.rest]
+
+    @property
+    def buffers(self) -> dict[str, Tensor]:
+        return {name: getattr(self, name) for name in ("weights", "average", "best", "momentum", "squares")}
+
+    def state(self) -> dict[str, Tensor]:
+        """Views of all that it remembers, by weight, so that any number of workers can take them up."""
+        return {
+            f"{kind}/{name}": view
+            for kind, buffer in self.buffers.items()
+            for name, view in self._by_name(buffer).items()
+        }
 
     def use(self, weights: Tensor) -> None:
         """Point the model at `self.weights`, `self.average` or `self.best`."""
-        for weight, data in zip(self.parameters, weights.split(self.sizes), strict=True):
-            weight.data = data.view_as(weight)
+        for name, data in self._by_name(weights).items():
+            self.parameters[name].data = data
 
     def keep(self, weights: Tensor) -> None:
         """As the best."""
@@ -77,54 +92,52 @@ class Optimiser:
             self.best[place] = weights[place]
         self.team.meet()
 
-    def step(self, rate: float, terms: float) -> None:
-        """Follow the gradients, which sum `terms` terms, at this share of the peak rate.
+    def step(self, number: int, rate: float, terms: float) -> None:
+        """Take step `number`, from 1, at this share of the peak rate. The gradients sum `terms` terms.
 
         The workers must have met since they wrote their gradients.
         """
         rate *= self.recipe.learning_rate
-        self.steps += 1
-        total, *others = self.grads
-        for place in self.places:
-            for other in others:
-                total[place].add_(other[place])
-        (squares,) = self.team.add_up(
-            float(sum(torch.dot(total[place], total[place]) for place in self.places))
-        )
+        grads = self.team.add_gradients(self.places)
+        squares = torch.stack([torch.dot(grads[place], grads[place]) for place in self.places]).sum()
         # Clipped to length 1, so that one odd batch cannot swamp the momentum.
-        divisor = max(squares**0.5, terms)
-        for place, momentum in self.matrix_parts:
-            self._muon(
-                self.weights[place].view_as(momentum),
-                total[place].view_as(momentum).div_(divisor),
-                momentum,
-                rate,
-            )
-        self._adamw(self.weights[self.rest], total[self.rest], divisor, rate)
-        stride = 1 if self.steps <= 32 else 4  # by then the average is long enough to do with every fourth
-        for place in self.places:
-            if self.steps % stride == 0:
-                self.average[place].lerp_(self.weights[place], stride / (stride + AVERAGE_OVER * self.steps))
-            self.grads[:, place] = 0
+        divisor = self.team.add_parts(squares).sqrt().clamp(min=terms)
+        for place, shape in self.matrix_parts:
+            matrices = (x[place].view(shape) for x in (self.weights, grads, self.momentum))
+            grads[place].div_(divisor)
+            self._muon(rate, *matrices)
+        self._adamw(number, rate, grads[self.rest], divisor)
+        stride = 1 if number <= 32 else 4  # by then the average is long enough to do with every fourth
+        for place in self.places if number % stride == 0 else []:
+            self.average[place].lerp_(self.weights[place], stride / (stride + AVERAGE_OVER * number))
+        self.team.clear_gradients(self.places)
         self.team.meet()
 
-    def _muon(self, weights: Tensor, grads: Tensor, momentum: Tensor, rate: float) -> None:
+    def _by_name(self, buffer: Tensor) -> dict[str, Tensor]:
+        """The last weights' places in it, as far back as it reaches."""
+        views, end = {}, len(buffer)
+        for name, weight in reversed(self.parameters.items()):
+            if end > 0:
+                views[name], end = buffer[end - weight.numel() : end].view_as(weight), end - weight.numel()
+        return views
+
+    def _muon(self, rate: float, weights: Tensor, grads: Tensor, momentum: Tensor) -> None:
         momentum.lerp_(grads, 1 - MOMENTUM)
         update = orthogonalise(grads.lerp_(momentum, MOMENTUM).to(self.dtype))
         weights.mul_(1 - rate * self.recipe.weight_decay)
         weights.sub_(update, alpha=rate * ADAM_STEP_SIZE * max(weights.shape[1:]) ** 0.5)
 
-    def _adamw(self, weights: Tensor, grads: Tensor, divisor: float, rate: float) -> None:
+    def _adamw(self, number: int, rate: float, grads: Tensor, divisor: Tensor) -> None:
         # The function, since making a torch.optim optimiser imports the compiler: a second and 100 MB.
         adamw(
-            [weights],
+            [self.weights[self.rest]],
             [grads],
-            [self.rest_moments[0]],
-            [self.rest_moments[1]],
+            [self.momentum[self.rest]],
+            [self.rest_squares],
             [],
-            [weights.new_tensor(self.steps - 1)],
+            [grads.new_full((), number - 1)],
             fused=True,
-            grad_scale=weights.new_tensor(divisor),
+            grad_scale=divisor,
             amsgrad=False,
             beta1=0.9,
             beta2=0.98,

@@ -37,21 +37,24 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     subword_dropout: float | None = None
     token_dropout: float | None = None
 
+    save_minutes: Annotated[float, msgspec.Meta(ge=0, le=LONGEST_RUN_MINUTES)] = 3
+    tokens_at_once: int | None = None
+
     @classmethod
-    def of(cls, given: dict[str, Any], config: File | None = None) -> "Options":
-        """Those `given`, and for the rest those in the TOML file `config`."""
+    def chosen(cls, given: dict[str, Any], config: File | None = None) -> dict[str, Any]:
+        """Those `given`, and for the rest those in the TOML file `config`; checked, and with no defaults."""
         given = {name: value for name, value in given.items() if value is not None}
         filed = {} if config is None else _read_toml(config)
         if given.keys() & {"minutes", "steps"}:  # either budget replaces the file's
             filed |= {"minutes": None, "steps": None}
         options = cls._checked(filed | given, "")
-        check_positive(**options.pick("steps", "batch_tokens", *SIZES))
+        check_positive(**options.pick("steps", "batch_tokens", "tokens_at_once", *SIZES))
         check_rate(
             **options.pick("dropout", "weight_decay", "label_smoothing", "subword_dropout", "token_dropout")
         )
         if options.minutes is not None and options.steps is not None:
             raise PadlessError("give the budget in minutes or in steps, not both")
-        return options
+        return options.pick(*filed, *given)
 
     def shape(self) -> dict[str, Any]:
         return self.pick(*SIZES, "activation", "gated", "positions")

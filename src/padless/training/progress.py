@@ -19,7 +19,7 @@ def describe(status: Status) -> str:
         minutes, seconds = divmod(max(0, round(status.seconds * (1 - status.done) / status.done)), 60)
         left = f"{minutes}:{seconds:02} left"
     speed = f"{status.tokens_per_second:,.0f} tokens/s"
-    return f"step {status.step}  loss {status.loss:.3f}  validation {valid}  {speed}  {left}"
+    return f"step {status.step}  loss {status.loss or 0:.3f}  validation {valid}  {speed}  {left}"
 
 
 @contextmanager

@@ -1,66 +1,104 @@
-"""What training has in common across tasks: the options, the refusals, the clock and the model's card."""
+"""One run of any task: its options, its folder, its clock and its model's card."""
 
+import copy
 import sys
+import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
-import psutil
 import torch
 
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError, notify
 from padless.core.settings import BlockSettings
-from padless.data.lines import File
+from padless.data.arrays import Arrays
+from padless.data.spool import Example, Spool
+from padless.data.tokenizer import Tokenizer
 from padless.pretrained import open_model
 from padless.torch.machine import Machine
 from padless.torch.saving import to_checkpoint
-from padless.training.job import DIVERGED, Job, Plan, Recipe
-from padless.training.launch import BYTES_PER_WEIGHT, interrupts_as_requests, launch
+from padless.training import memory
+from padless.training.cluster import Cluster
+from padless.training.history import History, open_tensorboard
+from padless.training.job import DIVERGED, INTERRUPTED, Job, Plan, Recipe, Status
+from padless.training.launch import interrupts_as_requests, launch
 from padless.training.options import Options
+from padless.training.preparing import Encode, encode_once
 from padless.training.progress import show_progress
-
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 1000
-MOST_VALIDATED = 3000
+from padless.training.resuming import Earlier
+from padless.training.schedule import Schedule
+from padless.training.state import STATE
 
 Model = TypeVar("Model")
+SECONDS_TO_DRAW = 1
 
 
+@dataclass
 class Run:
-    def __init__(
-        self,
-        *,
-        start_from: Folder | None = None,
-        out: Folder | None = None,
-        overwrite: bool = False,
-        config: File | None = None,
-        encoding: str | None = None,
-        strict: bool = False,
-        precision: str = "auto",
-        device: str | None = None,
-        threads: int | None = None,
-        progress: bool = True,
-        began: float | None = None,
-        **settings: Any,
-    ) -> None:
-        """`settings` are those of `Options`, such as `minutes`, which counts from `began`."""
-        self.began = began or time.time()
-        self.options = Options.of(settings, config)
-        if precision == "int8":
-            raise PadlessError("int8 is for running a model; train in auto, bfloat16 or float32")
-        self.machine = Machine.choose(device, precision, threads)
-        if out is not None:
-            checkpoint.check_destination(out, overwrite)
-        self.start_from, self.out, self.overwrite = start_from, out, overwrite
-        self.encoding, self.strict, self.progress = encoding, strict, progress
+    """What `training.start.train` hands to a task."""
+
+    task: Any  # the class of the model that it trains
+    options: Options
+    machine: Machine
+    began: float  # by time.time()
+    workspace: Path
+    closing: ExitStack
+    given: dict[str, Any]  # what must be the same for the run to be resumed
+    earlier: Earlier | None
+    cluster: Cluster | None
+    start_from: Folder | None
+    out: Path | None
+    tensorboard: Folder | None
+    encoding: str | None
+    strict: bool
+    progress: bool
+    names: dict[str, str] = field(default_factory=dict)  # of the data, by role
+
+    def say(self, text: str) -> None:
+        if self.progress:
+            print(text, file=sys.stderr)
+
+    def depends_on(self, **facts: Any) -> None:
+        """A resumed run stops here if these have changed."""
+        facts = msgspec.json.decode(msgspec.json.encode(facts))
+        if self.earlier:
+            self.earlier.check_same(facts)
+        self.given |= {name: value for name, value in facts.items() if value is not None}
+
+    def note_data(self, role: str, name: str, count: int, checksum: str) -> None:
+        self.names[role] = " and ".join(Path(part).name for part in name.split(" and "))
+        self.depends_on(**{f"{role}_data": f"{count:,} rows with checksum {checksum}"})
+
+    def spool(self, role: str, name: str, numbered: Iterable[tuple[int, Example]]) -> Spool:
+        """Read the "training" or "validation" examples."""
+        file = self.closing.enter_context(tempfile.TemporaryFile(dir=self.workspace))  # noqa: SIM115
+        examples = Spool.of(name, numbered, file)
+        self.note_data(role, name, len(examples), examples.checksum)
+        return examples
+
+    def encode(
+        self, train: Spool, valid: Spool, encode: Encode, tokenizer: Tokenizer
+    ) -> tuple[Arrays, Arrays]:
+        """As arrays on disk, which workers share and a resumed run finds again."""
+        if "validation" not in self.names:
+            self.depends_on(validation_data=None)
+        key = str(zlib.crc32(msgspec.json.encode([self.given, tokenizer.text], order="sorted")))
+        return (
+            encode_once(train, encode, self.workspace / "train", key),
+            encode_once(valid, encode, self.workspace / "valid", key),
+        )
 
     def open_start(self, kind: str) -> Checkpoint | None:
-        """The model to go on from, if any."""
+        """The model to fine-tune, if any. Once resumed, the run's own has all that is needed of it."""
+        if self.earlier:
+            return copy.copy(self.earlier.saved) if "start_from" in self.given else None
         if self.start_from is None:
             return None
         start = open_model(self.start_from)
@@ -73,32 +111,17 @@ class Run:
                 raise PadlessError(f"{name} cannot be {value}: the model to start from has {held}")
         return start
 
-    def say(self, text: str) -> None:
-        if self.progress:
-            print(text, file=sys.stderr)
-
-    def held_out(self, keys: list[Any], name: str) -> np.ndarray:
-        """Which examples to validate on. Those with one key go to one side, or they would be learned."""
-        distinct = list(dict.fromkeys(keys))
-        if len(distinct) < 2:
-            raise PadlessError(f"{name}: only one distinct text. Training needs more, to hold some out.")
-        count = min(max(round(HELD_OUT_SHARE * len(distinct)), 1), MOST_HELD_OUT)
-        held = {
-            distinct[n] for n in np.random.default_rng(self.options.seed).choice(len(distinct), count, False)
-        }
-        return np.array([key in held for key in keys])
+    def known_tokenizer(self, start: Checkpoint | None) -> Tokenizer | None:
+        """None if one is still to be learned."""
+        if self.earlier:
+            return Tokenizer.of(self.earlier.saved, self.earlier.folder)
+        return Tokenizer.of(start, str(self.start_from)) if start else None
 
     def check_memory(self, shape: Any) -> None:
-        # Even the narrowest layer is a dozen Python objects.
-        layers = shape.encoder_layers + getattr(shape, "decoder_layers", 0)
-        needed = BYTES_PER_WEIGHT * shape.matrix_weights() + 10**5 * layers
-        if needed > (held := psutil.virtual_memory().total):
-            raise PadlessError(
-                f"a model of {shape.matrix_weights():,} weights needs about {needed / 1e9:,.0f} GB to train, "
-                f"and this machine has {held / 1e9:,.0f} GB. Choose a smaller one."
-            )
+        memory.check_fits(shape, self.machine)
 
     def new_checkpoint(self, kind: Any, shape: BlockSettings) -> Checkpoint:
+        self.check_memory(shape)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.options.seed)
             return to_checkpoint(kind(**asdict(shape)))
@@ -108,44 +131,95 @@ class Run:
         examples: type,
         saved: Checkpoint,
         recipe: Recipe,
-        arrays: tuple[dict[str, np.ndarray], dict[str, np.ndarray]],
+        arrays: tuple[Arrays, Arrays],
         assess: Callable[[float | None], tuple[Model, dict[str, Any]]],
         seconds_to_finish: float,
     ) -> Model:
-        """Train `saved` on the training and validation `arrays`, and save it if asked to.
+        """Train `saved`, which must already be fit to run, on the training and validation `arrays`.
 
         `assess(valid_loss)` gives the finished model and the facts for its card. `assess(None)` is a brief
         rehearsal, which compiles the kernels that it needs, so that `seconds_to_finish` holds.
         """
-        options, deadline = self.options, None
-        if options.minutes is not None:
+        if earlier := self.earlier:
+            if earlier.status is None:
+                self.say(f"The run in {earlier.folder} has finished already")
+                (earlier.folder / STATE).unlink(missing_ok=True)  # if it was killed at the very end
+                return self.task(earlier.saved, device=self.machine.device, threads=self.machine.threads)
+            # Chosen once: with more or fewer cores, the same budget would buy another model.
+            saved.config.settings, saved.weights = earlier.saved.config.settings, earlier.saved.weights
+            recipe = msgspec.convert(earlier.saved.config.training["recipe"], Recipe)
+        self.check_memory(saved.settings)
+        saved.config.training = card = self._first_card(saved, recipe)
+        start, deadline = replace(saved, config=copy.deepcopy(saved.config)), None
+        if self.options.minutes is not None and not earlier:
             assess(None)
-            deadline = self.began + 60 * options.minutes - seconds_to_finish
-        name = f"{examples.__module__}:{examples.__name__}"
-        plan = Plan(
-            examples=name, recipe=recipe, machine=self.machine, steps=options.steps, deadline=deadline
-        )
-        self.say(f"Training in {self.machine.precision} on {self.machine.device}")
+            seconds_to_finish += SECONDS_TO_DRAW * bool(self.out)
+            deadline = self.began + 60 * self.options.minutes - seconds_to_finish
+        job = Job(self._plan(examples, saved, recipe, deadline), start, *arrays)
         with interrupts_as_requests() as stop:
-            with show_progress(self.progress) as report:
-                saved.weights, status = launch(Job(plan, saved, *arrays), report, stop)
-            assert status.valid_loss is not None
+            saved.weights, status = self._launch(job, stop)
             if status.ended_by == DIVERGED:
                 notify(f"training diverged at step {status.step}; the best weights before that are kept")
             model, facts = assess(status.valid_loss)
-            saved.config.training = facts | {
-                "valid_loss": round(status.valid_loss, 4),
-                "started_from": None if self.start_from is None else Path(self.start_from).name,
-                "weights": sum(weight.size for weight in saved.weights.values()),
-                "steps": status.step,
-                "epochs": round(status.epochs, 2),
-                "ended_by": status.ended_by,
-                "seconds": round(time.time() - self.began, 1),
-                "tokens_per_second": round(status.tokens_per_second),
-                "workers": status.workers,
-                "precision": self.machine.precision,
-                "recipe": msgspec.to_builtins(recipe),
-            }
+            saved.config.training = facts | self._outcome(job.plan.status, status) | card
+            saved.config.training["ended_by"] = status.ended_by
             if self.out is not None:
-                checkpoint.write(saved, self.out, self.overwrite)
+                checkpoint.write(saved, self.out, overwrite=True)
+                if status.ended_by != INTERRUPTED:
+                    (self.out / STATE).unlink(missing_ok=True)
+                else:
+                    self.say(f"Saved at step {status.step}. The same command with --resume carries on.")
         return model
+
+    def _plan(self, examples: type, saved: Checkpoint, recipe: Recipe, deadline: float | None) -> Plan:
+        options, fresh = self.options, Status(schedule=Schedule(may_end_early=self.options.steps is None))
+        return Plan(
+            examples=f"{examples.__module__}:{examples.__name__}",
+            recipe=recipe,
+            machine=self.machine,
+            status=(self.earlier and self.earlier.status) or fresh,
+            steps=options.steps,
+            deadline=deadline,
+            tokens_at_once=options.tokens_at_once or memory.tokens_at_once(saved.settings, self.machine),
+            out=None if self.out is None else str(self.out),
+            save_minutes=options.save_minutes,
+        )
+
+    def _launch(self, job: Job, stop: Any) -> tuple[Arrays, Status]:
+        first, shape = job.plan.status, job.start.settings
+        layers = "+".join(str(n) for name, n in vars(shape).items() if name.endswith("_layers"))
+        doing, machine = f"Resuming at step {first.step}:" if first.step else "Training", self.machine
+        self.say(
+            f"{doing} {layers} layers of width {shape.d_model}, in {machine.precision} on {machine.device}"
+        )
+        board = self.tensorboard and self.closing.enter_context(open_tensorboard(self.tensorboard, first))
+        history = History(self.out, first, board)
+        with show_progress(self.progress) as show:
+
+            def report(status: Status) -> None:
+                show(status)
+                history.note(status)
+
+            return launch(job, self.workspace, self.cluster, report, stop)
+
+    def _first_card(self, saved: Checkpoint, recipe: Recipe) -> dict[str, Any]:
+        return {
+            "ended_by": None,
+            "trained_on": self.names["training"],
+            "started_from": self.given.get("start_from"),
+            "weights": sum(weight.size for weight in saved.weights.values()),
+            "precision": self.machine.precision,
+            "recipe": msgspec.to_builtins(recipe),
+            "given": self.given,
+        }
+
+    def _outcome(self, first: Status, last: Status) -> dict[str, Any]:
+        assert last.valid_loss is not None
+        return {
+            "valid_loss": round(last.valid_loss, 4),
+            "steps": last.step,
+            "epochs": round(last.epochs, 2),
+            "seconds": round(first.seconds + time.time() - self.began, 1),
+            "tokens_per_second": round(last.tokens_per_second),
+            "workers": last.workers,
+        }

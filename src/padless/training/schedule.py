@@ -1,5 +1,6 @@
 """The learning rate over a run, and when the run ends."""
 
+import math
 from dataclasses import dataclass
 
 WARM_UP, DECAY = 0.08, 0.7  # shares of a budget
@@ -13,14 +14,14 @@ class Schedule:
     """Rises, holds, then falls to zero: by the end of the budget, or soon after validation stalls."""
 
     may_end_early: bool
-    best_loss: float = float("inf")
+    best_loss: float | None = None
     best_step: int = 0
     checks_since_best: int = 0
     stalled_at: int | None = None
 
     def note(self, step: int, valid_loss: float) -> None:
         self.checks_since_best += 1
-        if valid_loss < self.best_loss - SMALLEST_GAIN:
+        if valid_loss < (math.inf if self.best_loss is None else self.best_loss - SMALLEST_GAIN):
             self.best_loss, self.best_step, self.checks_since_best = valid_loss, step, 0
         stalled = self.checks_since_best >= PATIENCE and self.best_step < 0.8 * step
         if stalled and self.may_end_early and self.stalled_at is None:

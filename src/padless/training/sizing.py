@@ -28,7 +28,7 @@ def tokens_seen(options: Options, machine: Machine, tokens: int, weights_per_tok
         return options.steps * (options.batch_tokens or 2048)
     if options.minutes is None:
         return EPOCHS_WITHOUT_A_BUDGET * tokens
-    return 60 * options.minutes * operations_per_second(machine) / (6 * weights_per_token)
+    return 60 * options.minutes * machine.copies * operations_per_second(machine) / (6 * weights_per_token)
 
 
 def shape_of(kind: type[Shape], options: Options, d_model: int, d_ff: int, **others: Any) -> Shape:

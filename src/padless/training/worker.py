@@ -5,18 +5,19 @@ wind up. The end of standard input means that the parent is gone, and ends any w
 """
 
 import os
+import signal
 import sys
 import threading
 from pathlib import Path
 
 import msgspec
-import safetensors.numpy
 import torch
 
+from padless.core.checkpoint import write_tensors
 from padless.core.errors import PadlessError
 from padless.training.job import Job, Status
 from padless.training.loop import Trainer
-from padless.training.team import Team
+from padless.training.team import SharedMemoryTeam, Team
 
 
 def main(folder: Path, rank: int, workers: int, threads: int, memory_file: int) -> None:
@@ -31,19 +32,25 @@ def main(folder: Path, rank: int, workers: int, threads: int, memory_file: int) 
         if rank == 0:
             os.write(sys.stdout.fileno(), msgspec.json.encode(status) + b"\n")
 
+    # A shutdown or a job scheduler signals every process, and not only the parent.
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     threading.Thread(target=listen, daemon=True).start()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    team = Team.join(rank, workers, (folder / "meeting").as_uri(), memory_file)
-    weights, status = Trainer(Job.read(folder), team).run(report, stop.is_set)
+    meeting = (folder / ".meeting").as_uri()
+    team = SharedMemoryTeam(rank, workers, meeting, memory_file) if workers > 1 else Team()
+    weights, _ = Trainer(Job.read(folder), team).run(report, stop.is_set)
     if rank == 0:
-        safetensors.numpy.save_file(weights, folder / "weights")
-    report(status)
+        write_tensors(weights, folder / ".weights")
 
 
 if __name__ == "__main__":
     try:
         main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
     except PadlessError as error:
-        sys.exit(str(error))
+        print(error, file=sys.stderr, flush=True)
+        os._exit(os.EX_DATAERR)
+    except OSError as error:
+        print(error.strerror or error, file=sys.stderr, flush=True)
+        os._exit(os.EX_IOERR)
     os._exit(0)  # taking PyTorch down in order takes longer than the budget has left

@@ -6,7 +6,7 @@ import numpy as np
 from torch.nn import functional as F
 
 from padless.core import wiring
-from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing
+from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing, offsets_of
 from padless.torch.running import Runner
 from padless.training.job import Recipe
 from padless.training.noise import split_subwords
@@ -15,12 +15,13 @@ NO_LABEL = -1
 
 
 class LabelledTokens:
-    """From arrays of `ids`, `offsets`, `types`, `labels` and the tokenizer's `halves`."""
+    """From arrays of `ids`, `lengths`, `types`, `labels` and the tokenizer's `halves`."""
 
     def __init__(self, arrays: dict[str, np.ndarray], recipe: Recipe) -> None:
-        self.ids, self.types = (Packed(arrays[name], arrays["offsets"]) for name in ("ids", "types"))
+        offsets = offsets_of(arrays["lengths"])
+        self.ids, self.types = Packed(arrays["ids"], offsets), Packed(arrays["types"], offsets)
         self.labels, self.halves, self.recipe = arrays["labels"], arrays["halves"], recipe
-        self.sizes = self.costs = self.ids.lengths
+        self.sizes = self.costs = arrays["lengths"]
 
     def loss(self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None) -> tuple[Any, int]:
         """Cross-entropy to learn from. To validate on, the expected number of mistakes.
@@ -52,6 +53,5 @@ class LabelledTokens:
         logits, right = logits[put(known)].float(), put(labels[known]).long()
         if noise is None:
             return (1 - logits.softmax(-1).gather(1, right[:, None])).sum(), len(known)
-        return F.cross_entropy(logits, right, reduction="sum", label_smoothing=recipe.label_smoothing), len(
-            known
-        )
+        loss = F.cross_entropy(logits, right, reduction="sum", label_smoothing=recipe.label_smoothing)
+        return loss, len(known)

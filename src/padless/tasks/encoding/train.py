@@ -11,6 +11,8 @@ import numpy as np
 from padless.core.checkpoint import Checkpoint, Config
 from padless.core.errors import PadlessError
 from padless.core.settings import Pooling, TextEncoderSettings
+from padless.data.arrays import Arrays
+from padless.data.spool import Example, Spool
 from padless.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
 from padless.tasks.encoding.examples import LabelledTokens
 from padless.tasks.encoding.model import LONGEST_TEXT, EncoderModel
@@ -18,10 +20,10 @@ from padless.torch.machine import int8_is_right
 from padless.torch.text_encoder import TextEncoder
 from padless.training import sizing
 from padless.training.job import Recipe
+from padless.training.preparing import sample_texts
 from padless.training.run import Run
 
 Model = TypeVar("Model", bound=EncoderModel)
-Arrays = dict[str, np.ndarray]
 
 SHAPES = [(64, 128, 2), (128, 256, 2), (256, 512, 3), (384, 1024, 4)]  # d_model, d_ff, layers
 TOKENS_SEEN_PER_WEIGHT, WEIGHTS_PER_TOKEN_OF_DATA = 10, 8
@@ -38,23 +40,24 @@ class EncoderRun:
             raise PadlessError("decoder_layers does not apply: this model is an encoder alone")
         run.check_memory(self._shape(SHAPES[0], run.options.vocab_size or SMALLEST_VOCABULARY))
 
-    def prepare(self, texts: Iterable[str]) -> None:
-        """Open the model to start from, or learn a vocabulary from the texts."""
-        self.start = self.run.open_start("TextEncoder")
+    def prepare(self, examples: Spool, texts_of: Callable[[Example], Iterable[str]]) -> None:
+        """Open the model to start from, or learn a vocabulary from the examples' texts."""
+        run, self.start, self.longest = self.run, self.run.open_start("TextEncoder"), 512
         if self.start is not None:
-            self.tokenizer = Tokenizer.of(self.start, str(self.run.start_from))
             limits = self.start.settings.max_length, self.start.config.task.get("longest"), LONGEST_TEXT
-            self.longest: int = min(filter(None, limits))
+            self.longest = min(filter(None, limits))
+        if tokenizer := run.known_tokenizer(self.start):
+            self.tokenizer = tokenizer
             return
-        self.run.say(
-            f"From scratch. A pretrained encoder usually does better: --from {SUGGESTED[self.pooling]}"
-        )
-        texts = list(texts)
-        size = self.run.options.vocab_size or min(
-            max(round(12 * math.sqrt(sum(map(len, texts)))), 512), 16_000
-        )
+        run.say(f"From scratch. A pretrained encoder usually does better: --from {SUGGESTED[self.pooling]}")
+        texts, characters = sample_texts(examples, texts_of)
+        size = run.options.vocab_size or min(max(round(12 * math.sqrt(characters)), 512), 16_000)
         self.tokenizer = Tokenizer.train(texts, size, lowercase=self.pooling != "none")
-        self.longest = 512
+
+    def in_order(self, labels: list[str]) -> list[str]:
+        """That of the model to start from, if it has the same ones, so that its head is kept."""
+        known = list(self.start.settings.labels) if self.start else []
+        return known if sorted(known) == sorted(labels) else labels
 
     def fit(
         self,
@@ -91,14 +94,8 @@ class EncoderRun:
         # Two validations, two runs to judge it, and moving the weights about.
         operations = 2 * shape.encoder_layers * shape.layer_weights() * valid_tokens * 3.5
         seconds = 1.5 + operations / sizing.operations_per_second(run.machine) + 6e-8 * shape.matrix_weights()
-        return run.fit(
-            LabelledTokens,
-            saved,
-            recipe,
-            (arrays[0] | {"halves": halves}, arrays[1] | {"halves": halves}),
-            assess,
-            seconds,
-        )
+        arrays = arrays[0] | {"halves": halves}, arrays[1] | {"halves": halves}
+        return run.fit(LabelledTokens, saved, recipe, arrays, assess, seconds)
 
     def _shape(self, size: tuple[int, int, int], vocab_size: int, **others: Any) -> TextEncoderSettings:
         d_model, d_ff, layers = size
@@ -114,7 +111,7 @@ class EncoderRun:
         )
 
     def _from_scratch(self, labels: list[str], arrays: Arrays) -> tuple[Checkpoint, Recipe]:
-        tokens, texts, pairs = len(arrays["ids"]), len(arrays["offsets"]) - 1, arrays["types"].any()
+        tokens, texts, pairs = len(arrays["ids"]), len(arrays["lengths"]), arrays["types"].any()
         run, head = self.run, {"labels": labels, "pooling": self.pooling, "token_types": 2 * bool(pairs)}
         shapes = [self._shape(size, self.tokenizer.vocab_size, **head) for size in SHAPES]
         shape = shapes[0]
@@ -126,7 +123,6 @@ class EncoderRun:
                 if weights <= min(seen / TOKENS_SEEN_PER_WEIGHT, WEIGHTS_PER_TOKEN_OF_DATA * tokens)
                 else shape
             )
-        run.check_memory(shape)
         recipe = sizing.recipe_of(
             run.options,
             tokens,

@@ -15,10 +15,9 @@ from padless.data.series.read import Series, read_series
 from padless.tasks.forecast.backtest import Backtest, backtest, baselines
 from padless.tasks.forecast.examples import run_network
 from padless.tasks.forecast.linear import Sample, least_squares
-from padless.tasks.forecast.result import Forecast, understood
+from padless.tasks.forecast.result import Forecast
 from padless.tasks.forecast.windows import Batch, Layout, Windows, to_arrays
 from padless.tasks.model import TaskModel
-from padless.training.run import Run
 
 MOST_FITTED = 60_000  # windows, by least squares
 MOST_VALUES = 32 * 10**6  # in those windows
@@ -60,15 +59,13 @@ class Forecaster(TaskModel):
     ) -> "Forecaster":
         """From a file, files or a data frame; its last fifth is left for the backtest.
 
-        The options are those of `data.series.read.read_series` and `training.run.Run`.
+        The options are those of `data.series.read.read_series` and `training.start.train`.
         """
         from padless.tasks.forecast.train import train  # it needs this class
+        from padless.training import start
 
         reading = {name: options.pop(name, None) for name in READING}
-        run = Run(**options)
-        series = read_series(source, encoding=run.encoding, **reading)
-        run.say(understood(series))
-        return train(series, horizon, split, run)
+        return start.train(cls, partial(train, source, reading, horizon, split), **options)
 
     def read(self, source: Any, **reading: Any) -> Series:
         """With the columns that the model was trained on, unless others are named."""

@@ -1,5 +1,6 @@
 """Training a forecaster. Nothing here is shown a step of the backtest's period."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,11 +11,12 @@ import numpy as np
 from padless.core.checkpoint import Checkpoint
 from padless.core.errors import PadlessError
 from padless.core.settings import SeriesEncoderSettings, check_positive
-from padless.data.series.read import Series
+from padless.data.series.read import Series, read_series
 from padless.tasks.forecast.backtest import LEVELS, MEDIAN, chance_of_gains
 from padless.tasks.forecast.examples import Origins
 from padless.tasks.forecast.forecaster import MOST_FITTED, MOST_VALUES, Forecaster, Habits, channel_deviations
 from padless.tasks.forecast.linear import Fit, Sample, ridge
+from padless.tasks.forecast.result import understood
 from padless.tasks.forecast.windows import Batch, Layout, Windows, to_arrays
 from padless.torch.series_encoder import SeriesEncoder
 from padless.training import sizing
@@ -27,13 +29,21 @@ MOST_VALIDATED = 4000  # windows, at each check
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 8, 100, 800  # with no budget
 
 
-def train(series: Series, horizon: int, split: Sequence[int] | None, run: Run) -> Forecaster:
-    options = run.options
+def train(
+    source: Any, reading: dict[str, Any], horizon: int, split: Sequence[int] | None, run: Run
+) -> Forecaster:
+    options, series = run.options, read_series(source, encoding=run.encoding, **reading)
+    run.say(understood(series))
     if run.start_from is not None or options.pick("vocab_size", "decoder_layers", "positions"):
         raise PadlessError(
             "--from, --vocab-size, --decoder-layers and --positions do not apply to forecasting"
         )
     trained, seen, tested = _periods(series, horizon, split)
+    checksum = zlib.crc32(
+        np.ascontiguousarray(series.values).data, zlib.crc32(series.times([0, 1]).tobytes())
+    )
+    run.note_data("training", series.name, len(series), f"{checksum:08x}")
+    run.depends_on(horizon=int(horizon), split=[int(trained), int(seen - trained), int(tested - seen)])
     known = replace(series, values=series.values[..., :seen])
     layout = _layout(known, horizon, trained, series.are_prices)
     arrays, deviations = to_arrays(known, layout), channel_deviations(known, trained)
@@ -74,6 +84,8 @@ def train(series: Series, horizon: int, split: Sequence[int] | None, run: Run) -
         offsets=(LEVELS - 0.5).tolist(),
     )
 
+    saved.config.task = msgspec.to_builtins(habits)
+
     def with_habits(**changes: Any) -> Forecaster:
         saved.config.task = msgspec.to_builtins(msgspec.structs.replace(habits, **changes))
         return Forecaster(saved, device=run.machine.device, threads=run.machine.threads)
@@ -111,7 +123,6 @@ def _first_checkpoint(batch: Batch, linear: Fit, run: Run) -> Checkpoint:
     (_, patches, features), (history, horizon) = batch.patches.shape, linear.weight.shape
     sizes = {"patches": patches, "patch_features": features, "history": history, "horizon": horizon}
     shape = sizing.shape_of(SeriesEncoderSettings, run.options, 64, 128, encoder_layers=2, **sizes)
-    run.check_memory(shape)
     saved = run.new_checkpoint(SeriesEncoder, sizing.with_dropout(shape, run.options, 0.3))
     saved.weights |= {"linear.weight": np.ascontiguousarray(linear.weight.T), "linear.bias": linear.bias}
     saved.weights["head.weight"][:] = 0  # so that training starts from the linear forecast

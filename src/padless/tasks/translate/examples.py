@@ -5,33 +5,28 @@ from typing import Any
 import numpy as np
 
 from padless.core import wiring
-from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing
+from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing, offsets_of
+from padless.data.arrays import Arrays
 from padless.data.tokenizer import Tokenizer
 from padless.torch.running import Runner
 from padless.training.job import Recipe
 from padless.training.noise import split_subwords
 
 
-def to_arrays(sources: Packed, targets: Packed, tokenizer: Tokenizer) -> dict[str, np.ndarray]:
-    """What `Pairs` is built from. Every sequence ends with the end token."""
-    return {
-        "source_ids": sources.ids,
-        "source_offsets": sources.offsets,
-        "target_ids": targets.ids,
-        "target_offsets": targets.offsets,
-        "special": np.array([tokenizer.padding_id, tokenizer.start_id]),
-        "halves": tokenizer.halves(),
-    }
+def vocabulary_arrays(tokenizer: Tokenizer) -> Arrays:
+    return {"special": np.array([tokenizer.padding_id, tokenizer.start_id]), "halves": tokenizer.halves()}
 
 
 class Pairs:
-    def __init__(self, arrays: dict[str, np.ndarray], recipe: Recipe) -> None:
-        self.sources = Packed(arrays["source_ids"], arrays["source_offsets"])
-        self.targets = Packed(arrays["target_ids"], arrays["target_offsets"])
+    """From `corpus.pair_encoder`'s arrays and the vocabulary's. Every sequence ends with the end token."""
+
+    def __init__(self, arrays: Arrays, recipe: Recipe) -> None:
+        self.sources = Packed(arrays["source_ids"], offsets_of(arrays["source_lengths"]))
+        self.targets = Packed(arrays["target_ids"], offsets_of(arrays["target_lengths"]))
         self.padding_id, self.start_id = arrays["special"].tolist()
         self.halves, self.recipe = arrays["halves"], recipe
-        self.sizes = self.targets.lengths
-        self.costs = self.sources.lengths + self.sizes
+        self.sizes = arrays["target_lengths"]
+        self.costs = arrays["source_lengths"] + self.sizes
 
     def loss(self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None) -> tuple[Any, int]:
         model, put = runner.model, runner.put

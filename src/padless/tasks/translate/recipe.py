@@ -23,7 +23,7 @@ TOKENS_SEEN_PER_WEIGHT = 2.5  # a model that the budget can show fewer is too la
 WEIGHTS_PER_TOKEN_OF_DATA = 10  # and so is one with more
 
 
-def choose_vocab_size(characters: int) -> int:
+def choose_vocab_size(characters: float) -> int:
     return min(max(64 * round(3 * math.sqrt(characters) / 64), 2 * SMALLEST_VOCABULARY), 32_000)
 
 

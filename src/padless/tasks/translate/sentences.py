@@ -11,9 +11,8 @@ SENTENCE_END = re.compile(r"[.!?…。！？؟।۔։።][\s\"'”’“»«)\]�
 PAUSES = re.compile(r"(?<=[,;:])\s|(?<=[，、；])"), re.compile(r"\s")
 
 
-def choose_sentence_rules(sources: Sequence[str]) -> str | None:
+def choose_sentence_rules(sample: Sequence[str]) -> str | None:
     """For single sentences of prose, the language whose rules split the fewest; for other texts, None."""
-    sample = sources[:: max(1, len(sources) // 2000)]
     if sum(bool(SENTENCE_END.search(text)) for text in sample) < 0.5 * len(sample):
         return None
     split = {rules: sum(len(split_sentences(text, rules)) > 1 for text in sample) for rules in LANGUAGES}

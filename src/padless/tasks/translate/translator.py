@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any, overload
 
@@ -45,11 +45,12 @@ class Translator(TaskModel):
     ) -> "Translator":
         """From two line-aligned files or lists of strings, or from a table's `source` and `target` columns.
 
-        `training.run.Run` lists the options.
+        `training.start.train` lists the options.
         """
         from padless.tasks.translate.train import train  # running a model needs none of it
+        from padless.training import start
 
-        return train(sources, targets, valid, [source, target], **options)
+        return start.train(cls, partial(train, sources, targets, valid, [source, target]), **options)
 
     @overload
     def translate(self, texts: str, **options: Any) -> str: ...
@@ -122,10 +123,8 @@ class Translator(TaskModel):
             raise PadlessError("a translator is scored on a source and at least one reference translation")
         named = {f"references {number}": texts for number, texts in enumerate(references, 1)}
         source, *expected = read_aligned({"sources": sources} | named, encoding)
-        found = self.translate(source.texts, **options)
-        return scorer.score(found, [column.texts for column in expected]) | {
-            "precision": self.machine.precision
-        }
+        found = self.translate(source, **options)
+        return scorer.score(found, expected) | {"precision": self.machine.precision}
 
     def search(self, beam: int | None = None, length_penalty: float | None = None) -> Search:
         habits = self.habits

@@ -1,0 +1,60 @@
+"""From a task's texts to the arrays that workers share, in memory that does not grow with the texts."""
+
+import math
+import shutil
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from padless.core.errors import PadlessError
+from padless.data.arrays import Arrays, map_arrays, write_arrays
+from padless.data.spool import Example, Spool
+
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 1000
+MOST_VALIDATED = 3000
+VOCABULARY_EXAMPLES, VOCABULARY_BYTES = 200_000, 4 * 10**7
+LONGEST_SAMPLED = 5000  # characters of a text: learning merges is slow on an endless word
+BLOCKS_AT_ONCE = 3  # the tokenizer spreads each over the cores, and the others fill its pauses
+
+Encode = Callable[[np.ndarray, list[Example]], Arrays]
+
+
+def held_out(examples: Spool, seed: int) -> np.ndarray:
+    """Which examples to validate on. Those with one text go to one side, or they would be learned."""
+    distinct = np.unique(examples.hashes)
+    if len(distinct) < 2:
+        raise PadlessError(f"{examples.name}: only one distinct text. Training needs more, to hold some out.")
+    count = min(max(round(HELD_OUT_SHARE * len(distinct)), 1), MOST_HELD_OUT)
+    return np.isin(examples.hashes, np.random.default_rng(seed).choice(distinct, count, replace=False))
+
+
+def sample_texts(examples: Spool, texts_of: Callable[[Example], Iterable[str]]) -> tuple[list[str], float]:
+    """Texts to learn a vocabulary from, and about how many characters all the examples have."""
+    sample = examples.sample(min(VOCABULARY_EXAMPLES, math.ceil(VOCABULARY_BYTES / examples.mean_bytes)))
+    texts = [text for example in sample for text in texts_of(example)]
+    return [text[:LONGEST_SAMPLED] for text in texts], sum(map(len, texts)) * len(examples) / len(sample)
+
+
+def encode_once(examples: Spool, encode: Encode, folder: Path, key: str) -> Arrays:
+    """`encode(lines, examples)` of every block, unless the folder holds that from a run with this `key`."""
+    stamp = folder / ".complete"
+    if not stamp.exists() or stamp.read_text() != key:
+        shutil.rmtree(folder, ignore_errors=True)
+        write_arrays(_in_parallel(encode, examples.blocks()), folder)
+        stamp.write_text(key)
+    return map_arrays(folder)
+
+
+def _in_parallel(encode: Encode, blocks: Iterable[Any]) -> Iterator[Arrays]:
+    """`Executor.map` would read every block before it gave a result."""
+    with ThreadPoolExecutor(BLOCKS_AT_ONCE) as pool:
+        pending: deque[Future[Arrays]] = deque()
+        for block in blocks:
+            pending.append(pool.submit(encode, *block))
+            if len(pending) > BLOCKS_AT_ONCE:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)

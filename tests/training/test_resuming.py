@@ -1,0 +1,267 @@
+import errno
+import json
+import os
+import pickle
+import shutil
+import signal
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_equal
+
+import padless
+from padless import Classifier, Forecaster, PadlessError, PadlessWarning, Tagger, Translator
+from padless.core import checkpoint
+from padless.training import launch, loop
+from padless.training.history import CURVES, METRICS, History
+from padless.training.state import STATE, read_notes
+
+QUIETLY = {"progress": False, "threads": 1, "d_model": 16}
+OPTIONS = {"steps": 20, "batch_tokens": 200, "dropout": 0.2, "subword_dropout": 0.1} | QUIETLY
+
+
+def train(**options):
+    return Translator.train("a.en", "a.de", **{"out": "m"} | OPTIONS | options)
+
+
+@contextmanager
+def at_step(number, act=lambda trainer: signal.raise_signal(signal.SIGINT)):
+    """Acts just before that step, in a run that stays in this process. Gives the batches that it sees."""
+    step, seen = loop.Trainer.step, []
+
+    def watched(trainer, batch, *rest):
+        seen.append(batch.tolist())
+        if trainer.status.step + 1 == number:
+            act(trainer)
+        return step(trainer, batch, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop.Trainer, "step", watched)
+        patch.setattr(launch, "count_workers", lambda job: 0)
+        yield seen
+
+
+def metrics(folder):
+    records = map(json.loads, Path(folder, METRICS).read_text().splitlines())
+    return [(one["step"], one["loss"], one.get("valid_loss")) for one in records]
+
+
+def test_a_resume_in_mid_epoch_sees_the_same_batches_and_ends_with_the_same_weights(home):
+    with at_step(0) as expected:
+        whole = train(out="whole")
+    with at_step(7) as before:
+        assert train().card["ended_by"] == "an interrupt"
+    assert 0 < read_notes(Path("m")).status.epochs % 1 < 1
+    with at_step(0) as after:
+        resumed = train(resume=True)
+    assert (len(before), before + after) == (7, expected)
+    assert_equal(resumed.saved.weights, whole.saved.weights)
+    assert metrics("m") == metrics("whole")
+    assert {path.name for path in Path("m").iterdir()} == {*checkpoint.FILES[:3], METRICS, CURVES}
+
+
+def test_early_stopping_counts_on_across_a_resume(home, phrasebook):
+    Path("a.de").write_text(
+        "\n".join(np.random.default_rng(0).permutation(list(phrasebook.values()))), "utf-8"
+    )
+    options = {"steps": None, "learning_rate": 0.1, "weight_decay": 0, "dropout": 0, "batch_tokens": 400}
+    with at_step(0):
+        whole = train(out=None, **options)
+    with at_step(whole.card["steps"] * 3 // 4):
+        train(**options)
+    assert read_notes(Path("m")).status.schedule.checks_since_best > 0
+    with at_step(0):
+        resumed = train(resume=True, **options)
+    assert (resumed.card["ended_by"], resumed.card["steps"]) == ("validation", whole.card["steps"])
+    assert_equal(resumed.saved.weights, whole.saved.weights)
+
+
+@pytest.mark.parametrize("task", ["classify", "tag", "forecast", "fine-tune"])
+def test_every_task_resumes_exactly(task, home, phrasebook, trained):
+    start = shutil.copytree(trained, "start")
+    days = {"Date": np.arange(400).astype("M8[D]").astype(str), "Close": 9 + np.sin(np.arange(400))}
+    tagged = [(words := text.split(), ["B-who" if w == "dog" else "O" for w in words]) for text in phrasebook]
+    kind, inputs, options = {
+        "classify": (Classifier, (list(phrasebook), [text[0] for text in phrasebook]), QUIETLY),
+        "tag": (Tagger, (tagged,), QUIETLY),
+        "forecast": (Forecaster, (days, 3), QUIETLY),
+        "fine-tune": (Translator, ("a.en", "a.de"), {"start_from": start, "threads": 1}),
+    }[task]
+    whole = kind.train(*inputs, steps=9, **options)
+    with at_step(4):
+        kind.train(*inputs, steps=9, out="m", **options)
+    shutil.rmtree(start)
+    resumed = kind.train(*inputs, out="m", resume=True, threads=1)  # what is left out is as it was
+    assert_equal(resumed.saved.weights, whole.saved.weights)
+    assert resumed.saved.config.task == whole.saved.config.task
+
+
+def test_other_numbers_of_workers_carry_on(home, monkeypatch):
+    options = {"precision": "float32", "dropout": 0.0, "subword_dropout": 0.0}
+    whole = train(out=None, **options)
+    with at_step(7):
+        train(**options)
+    monkeypatch.setattr(launch, "count_workers", lambda job: 2)
+    resumed = train(resume=True, threads=2, **options)
+    assert resumed.card["workers"] == 2
+    assert resumed.card["valid_loss"] == pytest.approx(whole.card["valid_loss"], abs=1e-3)
+
+
+def test_a_batch_in_pieces_gives_the_same_steps(home):
+    options = {"precision": "float32", "dropout": 0.0, "subword_dropout": 0.0, "out": None}
+    whole, pieces = train(**options), train(tokens_at_once=90, **options)
+    assert pieces.card["valid_loss"] == pytest.approx(whole.card["valid_loss"], abs=1e-3)
+    assert not np.array_equal(*(one.saved.weights["embedding.tokens.weight"] for one in (whole, pieces)))
+
+
+def test_time_asleep_is_not_spent(home, monkeypatch):
+    def sleep(trainer):
+        trainer.ticked -= 8 * 3600
+        signal.raise_signal(signal.SIGTERM)
+
+    with at_step(3, sleep):
+        train(steps=None, minutes=60)
+    before = read_notes(Path("m")).status
+    with at_step(6):
+        train(steps=None, resume=True)
+    after = read_notes(Path("m")).status
+    assert (after.step, after.allowed_seconds) == (6, before.allowed_seconds)
+    assert loop.LONGEST_STEP <= before.seconds < after.seconds < 1800
+
+
+class TestAnUnfinishedRun:
+    @pytest.fixture(autouse=True)
+    def stopped(self, home):
+        with at_step(7):
+            train()
+
+    def test_changes_are_named_and_harm_nothing(self):
+        state = Path("m", STATE).read_bytes()
+        for options, message in [
+            ({"steps": 30, "seed": 4}, "steps was 20, and is now 30; seed was 0, and is now 4"),
+            ({"num_heads": 2}, "num_heads was 4, and is now 2"),
+            ({"valid": ("a.en", "a.de")}, "validation data was not given, and is now 175 rows"),
+            ({"resume": False}, "unfinished run. Carry on with --resume"),
+            ({"overwrite": True}, "no --overwrite"),
+        ]:
+            with pytest.raises(PadlessError, match=message):
+                train(**{"resume": True} | options)
+        with pytest.raises(PadlessError, match="task was Translator, and is now Classifier"):
+            Classifier.train("a.en", out="m", resume=True)
+        Path("a.de").write_text(Path("a.de").read_text("utf-8").replace("Hund", "Wolf", 1), "utf-8")
+        with pytest.raises(
+            PadlessError, match=r"training data was 175 rows with checksum \w+, and is now 175"
+        ):
+            train(resume=True)
+        assert Path("m", STATE).read_bytes() == state
+
+    @pytest.mark.parametrize("kept", [True, False])
+    def test_the_texts_are_tokenised_again_only_if_the_cache_is_gone(self, kept, monkeypatch):
+        calls, encode = [], padless.Tokenizer.encode
+        monkeypatch.setattr(padless.Tokenizer, "encode", lambda *both: calls.append(both[1]) or encode(*both))
+        if not kept:
+            shutil.rmtree(Path("m", checkpoint.WORKSPACE))
+        assert train(resume=True).card["steps"] == 20
+        assert any(len(texts) > 100 for texts in calls) != kept
+
+    def test_a_finished_run_is_left_as_it_is(self):
+        train(resume=True)
+        before = {path: path.read_bytes() for path in Path("m").iterdir()}
+        assert train(resume=True).card["steps"] == 20
+        assert {path: path.read_bytes() for path in Path("m").iterdir()} == before
+
+    def test_a_full_disk_keeps_the_last_save(self):
+        def full(*_):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        with (
+            pytest.raises(PadlessError, match=r"No space left on device\. The save of step 11 is whole"),
+            pytest.MonkeyPatch.context() as patch,
+            at_step(12, lambda trainer: patch.setattr(os, "fsync", full)),
+        ):
+            train(resume=True, save_minutes=0)
+        assert checkpoint.read("m").config.training["steps"] == 11
+        assert_equal(train(resume=True).saved.weights, train(out=None).saved.weights)
+        assert [step for step, *_ in metrics("m")] == list(range(1, 21))
+
+    def test_a_pickle_in_place_of_the_state_is_refused_and_not_run(self):
+        class Trap:
+            def __reduce__(self):
+                return os.mkdir, ("sprung",)
+
+        Path("m", STATE).write_bytes(pickle.dumps(Trap()))
+        with pytest.raises(PadlessError, match=f"cannot resume from m/{STATE}.*--from m"):
+            train(resume=True)
+        assert not Path("sprung").exists()
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_model(home):
+    poisoned = at_step(30, lambda trainer: trainer.optimiser.weights.fill_(np.inf))
+    with poisoned, pytest.warns(PadlessWarning, match="diverged at step 29"):
+        card = train(steps=50, save_minutes=0).card
+    assert card["ended_by"] == "a loss that was not finite"
+    assert padless.load("m").card["valid_loss"] == pytest.approx(metrics("m")[24][2], abs=1e-3)
+
+
+def test_two_runs_cannot_write_to_one_folder(home):
+    def intrude(trainer):
+        with pytest.raises(PadlessError, match="another run is writing to m"):
+            train(overwrite=True)
+        refused.append(True)
+
+    refused = []
+    with at_step(3, intrude):
+        assert train().card["steps"] == 20
+    assert refused
+
+
+def test_a_model_with_no_run_is_not_resumed_or_replaced(home, trained):
+    saved = checkpoint.read(trained)
+    saved.config.training = {}
+    checkpoint.write(saved, "m")
+    with pytest.raises(PadlessError, match="no run to resume"):
+        train(resume=True)
+    assert_equal(checkpoint.read("m").weights, saved.weights)
+
+
+def test_metrics_that_a_kill_cut_short_are_mended(tmp_path):
+    (tmp_path / METRICS).write_text('{"step": 1}\n{"step": 2}')
+    History(tmp_path, loop.Status(schedule=None, step=2), None)
+    assert (tmp_path / METRICS).read_text() == '{"step": 1}\n'
+
+
+@pytest.mark.slow
+def test_tensorboard_gets_the_metrics(home):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    train(tensorboard="board")
+    events = EventAccumulator("board").Reload().Scalars("loss")
+    assert [(one.step, pytest.approx(one.value)) for one in events] == [one[:2] for one in metrics("m")]
+
+
+@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
+def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(home, python, kills):
+    """It saves at every step, which takes as long as the step, so about half of the kills land in a save."""
+    options = f"--steps {20 + 12 * kills} --threads 2 --batch-tokens 1024 --d-model 32".split()
+    command, chance = (
+        ["-m", "padless", "train", "translate", "a.en", "a.de", *options],
+        np.random.default_rng(0),
+    )
+    for _ in range(kills):
+        process = python(*command, "--out", "m", "--resume", "--save-minutes", 0)
+        if chance.random() < 0.2:  # while it starts, reads and takes up the state
+            time.sleep(chance.uniform(1, 3.5))
+        else:
+            assert any(line.startswith("step") for line in process.stderr)
+            time.sleep(chance.uniform(0, 0.1))
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+        if checkpoint.is_ours(Path("m")):
+            assert checkpoint.read("m").weights
+    for last in python(*command, "--out", "m", "--resume"), python(*command, "--out", "whole"):
+        assert last.wait() == 0, last.stderr.read()
+    assert_equal(checkpoint.read("m").weights, checkpoint.read("whole").weights)
+    assert not list(Path("m").glob(".*"))
