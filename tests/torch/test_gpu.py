@@ -50,8 +50,8 @@ def graphs(monkeypatch):
     made = []
 
     def backend(graph, inputs):
-        made.append(graph)
-        return lookup_backend("aot_eager")(graph, inputs)  # which traces the backward pass too
+        made.append(lookup_backend("aot_eager")(graph, inputs))  # which traces the backward pass too
+        return made[-1]
 
     torch.compiler.reset()
     gpu._compile.cache_clear()

@@ -6,13 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from torch.nn import functional as F
+from torch.nn.utils import parametrizations, prune
 from torch.testing import assert_close
 
 from padless.torch import (
     Decoder,
     Encoder,
+    FeedForward,
     attend,
     attention_weights,
+    parts,
     scaled_dot_product_attention,
     shortcuts,
     unpadded,
@@ -92,13 +95,30 @@ def test_skipping_padding_changes_no_real_output_or_gradient(real, seen, rotary,
         assert_same_with_gradients(one, other * real[..., None], inputs)
 
 
-def test_padding_reaches_no_linear_layer():
-    encoder, rows = Encoder(1, 128, 2, 8), []
-    encoder.layers[0].feed_forward.register_forward_hook(
-        lambda _, inputs, __: rows.append(inputs[0].shape[:-1])
-    )
-    encoder(torch.randn(4, 50, 128), torch.arange(50) < torch.tensor([[50], [4], [5], [5]]))
-    assert rows == [(64,)]
+def test_padding_reaches_no_linear_layer_unless_a_hook_is_watching(monkeypatch):
+    encoder, shapes = Encoder(1, 128, 2, 8), set()
+    inputs = torch.randn(4, 50, 128), torch.arange(50) < torch.tensor([[50], [4], [5], [5]])
+    monkeypatch.setattr(parts, "linear", lambda x, *rest: shapes.add(x.shape[:-1]) or F.linear(x, *rest))
+    encoder(*inputs)
+    assert shapes == {(64,)}
+    encoder.layers[0].register_forward_hook(lambda *_: None)
+    encoder(*inputs)
+    assert shapes == {(64,), (4, 50)}
+
+
+def test_parts_and_weights_can_be_swapped_pruned_and_parametrised():
+    layer, x = FeedForward(4, 6), torch.randn(3, 4)
+    zeros = {name: torch.zeros_like(weight) for name, weight in layer.named_parameters()}
+    assert not torch.func.functional_call(layer, zeros, x).any()
+    before = layer(x)
+    parametrizations.weight_norm(layer.expand)
+    assert_close(layer(x), before)
+    prune.l1_unstructured(layer.contract, "weight", 1.0)
+    assert not layer(x).any()
+    layer.contract = torch.nn.Identity()
+    assert layer(x).shape == (3, 6)
+    del layer.contract
+    assert not hasattr(layer, "contract")
 
 
 def test_long_causal_attention_with_hidden_keys_is_the_textbooks():

@@ -21,7 +21,7 @@ def check_mask(mask: Tensor, is_boolean: bool, batch: Any, queries: Any, keys: A
     if not is_boolean:
         raise PadlessError(f"a mask must be boolean, with True for what may be attended to, not {mask.dtype}")
     wanted = (batch, keys) if len(mask.shape) == 2 else (batch, queries, keys)
-    if len(mask.shape) != len(wanted) or not _fits(mask.shape, wanted):
+    if not _fits(mask.shape, wanted):
         raise PadlessError(
             f"a mask must be (batch, keys) = {batch, keys} or (batch or 1, queries, keys) = "
             f"{batch, queries, keys}, not {tuple(mask.shape)}"
@@ -29,5 +29,7 @@ def check_mask(mask: Tensor, is_boolean: bool, batch: Any, queries: Any, keys: A
 
 
 def _fits(shape: Sequence[Any], wanted: Sequence[Any]) -> bool:
-    agree = [size is None or want is None or size == want for size, want in zip(shape, wanted, strict=True)]
-    return (agree[0] or shape[0] == 1) and all(agree[1:])
+    for axis, (size, want) in enumerate(zip(shape, wanted, strict=False)):
+        if size is not None and want is not None and size != want and (axis or size != 1):
+            return False
+    return len(shape) == len(wanted)

@@ -50,8 +50,8 @@ class Attend(nn.Module):
 
     def _padded(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
         dropout = self.settings.dropout if self.training else 0.0
-        heads = self._heads(query), self._heads(key), self._heads(value)
-        mixed = scaled_dot_product_attention(*heads, mask, causal=causal, dropout=dropout)
+        query, key, value = self._heads(query), self._heads(key), self._heads(value)
+        mixed = scaled_dot_product_attention(query, key, value, mask, causal=causal, dropout=dropout)
         return mixed.transpose(1, 2).flatten(2)
 
     def _packed(
@@ -106,7 +106,8 @@ class Attend(nn.Module):
 
     def _heads(self, x: Tensor) -> Tensor:
         """(batch, length, width) to (batch, heads, length, head width)."""
-        return torch.unflatten(x, 2, (self.settings.num_heads, -1)).transpose(1, 2)
+        (batch, length, width), heads = x.shape, self.settings.num_heads
+        return x.view(batch, length, heads, width // heads).transpose(1, 2)
 
 
 def has_flash(x: Tensor) -> bool:

@@ -60,9 +60,11 @@ class _Compiler:
         self.busy, self.called = self.busy + (now - self.called) * (now - self.called < LONGEST_GAP), now
         if self.busy >= SECONDS_BEFORE_COMPILING and not self.failed:
             from torch._dynamo.exc import TorchDynamoException
+            from torch.fx.experimental import _config as shapes
 
             try:
-                return _compile(function)(*arguments)
+                with shapes.patch(use_duck_shape=False):  # sizes that are equal by chance may differ later
+                    return _compile(function)(*arguments)
             except TorchDynamoException as error:
                 self.failed = True
                 notify(f"torch.compile failed, so this runs more slowly: {str(error).splitlines()[0]}")

@@ -15,11 +15,12 @@ from padless.core.cache import Cache
 from padless.core.checks import check_length, check_mask
 from padless.core.wiring import Watched
 from padless.torch.attend import Attend, Mask
+from padless.torch.module import Module
 from padless.torch.parts import Add, Linear, Norm, Sinusoids, Table
 from padless.torch.unpadded import skip_padding
 
 
-class TokenEmbedding(nn.Module):
+class TokenEmbedding(Module):
     """Ids (batch, length) to vectors: embedded, scaled by √d_model, given positions, then dropout."""
 
     def __init__(self, vocab_size: int, d_model: int, **options: Unpack[s.EmbeddingOptions]) -> None:
@@ -44,7 +45,7 @@ class TokenEmbedding(nn.Module):
         return ids != self.settings.padding_id
 
 
-class MultiHeadAttention(nn.Module):
+class MultiHeadAttention(Module):
     """Self attention on `query` alone; cross attention with a `key`, which is also the default `value`."""
 
     def __init__(self, d_model: int, num_heads: int, **options: Unpack[s.AttentionOptions]) -> None:
@@ -75,7 +76,7 @@ class MultiHeadAttention(nn.Module):
         return watched.weights[0]
 
 
-class FeedForward(nn.Module):
+class FeedForward(Module):
     """Widens each token to `d_ff`, applies the activation, and narrows it again."""
 
     def __init__(self, d_model: int, d_ff: int, **options: Unpack[s.FeedForwardOptions]) -> None:
@@ -89,7 +90,7 @@ class FeedForward(nn.Module):
         return wiring.feed_forward(self, x)
 
 
-class EncoderLayer(nn.Module):
+class EncoderLayer(Module):
     """Self attention, then feed-forward."""
 
     def __init__(self, d_model: int, num_heads: int, d_ff: int, **options: Unpack[s.EncoderOptions]) -> None:
@@ -111,7 +112,7 @@ class EncoderLayer(nn.Module):
         return watched.weights[0]
 
 
-class DecoderLayer(nn.Module):
+class DecoderLayer(Module):
     """Causal self attention, attention to the `memory` if there is one, then feed-forward."""
 
     def __init__(self, d_model: int, num_heads: int, d_ff: int, **options: Unpack[s.DecoderOptions]) -> None:
@@ -139,7 +140,7 @@ class DecoderLayer(nn.Module):
         return own.weights[0], None if memory is None else cross.weights[0]
 
 
-class Encoder(nn.Module):
+class Encoder(Module):
     """A stack of encoder layers, each with weights of its own. Padding comes out as zeros."""
 
     def __init__(
@@ -155,9 +156,9 @@ class Encoder(nn.Module):
         self.final_norm = _norm(settings) if settings.norm_first else None
 
     def forward(self, x: Tensor, mask: Mask = None) -> Tensor:
-        return skip_padding(self._stack, self.settings.rotary, (x, mask))
+        return skip_padding(self, (x, mask))
 
-    def _stack(self, x: Tensor, mask: Mask) -> Tensor:
+    def _run(self, x: Tensor, mask: Mask) -> Tensor:
         return wiring.stack(self.layers, self.final_norm, x, mask=mask)
 
     def attention_weights(self, x: Tensor, mask: Tensor | None = None) -> list[Tensor]:
@@ -166,7 +167,7 @@ class Encoder(nn.Module):
         return watched.weights
 
 
-class Decoder(nn.Module):
+class Decoder(Module):
     """A stack of decoder layers, always causal. With no `memory` it is a decoder-only model."""
 
     def __init__(
@@ -184,9 +185,9 @@ class Decoder(nn.Module):
     def forward(
         self, target: Tensor, memory: Tensor | None = None, target_mask: Mask = None, memory_mask: Mask = None
     ) -> Tensor:
-        return skip_padding(self._stack, self.settings.rotary, (target, target_mask), (memory, memory_mask))
+        return skip_padding(self, (target, target_mask), (memory, memory_mask))
 
-    def _stack(self, target: Tensor, memory: Tensor | None, target_mask: Mask, memory_mask: Mask) -> Tensor:
+    def _run(self, target: Tensor, memory: Tensor | None, target_mask: Mask, memory_mask: Mask) -> Tensor:
         return wiring.stack(
             self.layers, self.final_norm, target, memory, target_mask=target_mask, memory_mask=memory_mask
         )

@@ -10,18 +10,19 @@ from padless.core.checks import check_width
 from padless.core.packing import Packing
 from padless.core.positions import sinusoids
 from padless.core.settings import TextEncoderSettings
+from padless.torch.module import Module
 from padless.torch.ops import TorchOps, to_device
 from padless.torch.shortcuts import add_dropped, linear
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": F.relu,
+    "relu": torch.relu,
     "gelu": F.gelu,
     "silu": F.silu,
     "tanh": F.tanh,
 }
 
 
-class Linear(nn.Linear):
+class Linear(Module, nn.Linear):
     """A linear map with its activation."""
 
     def __init__(self, inputs: int, outputs: int, activation: str | None = None) -> None:
@@ -33,8 +34,11 @@ class Linear(nn.Linear):
         nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        check_width(x, self.in_features)
-        y = linear(x, self.weight, self.bias)
+        try:
+            y = linear(x, self.weight, self.bias)
+        except RuntimeError:
+            check_width(x, self.in_features)
+            raise
         return y if self.activation is None else ACTIVATIONS[self.activation](y)
 
 
@@ -49,7 +53,7 @@ class Add(nn.Module):
         return add_dropped(x, update, self.p) if self.training and self.p else x + update
 
 
-class Norm(nn.LayerNorm):
+class Norm(Module, nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.normalized_shape[0])
         return torch.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)

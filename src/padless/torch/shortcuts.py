@@ -12,8 +12,8 @@ _ABILITIES = torch.cpu.get_capabilities()
 ONEDNN_IS_FASTER = bool(
     _ABILITIES.get("sse4a") and _ABILITIES.get("avx512_f") and torch.backends.mkldnn.is_available()
 )
-SMALLEST_PRODUCT = 2**21  # multiplications; oneDNN takes longer to start on one
-SMALLEST_DROPOUT = 2**12
+SMALLEST_PRODUCT = 2**22  # multiplications; oneDNN takes longer to start on one
+SMALLEST_DROPOUT = 2**13
 
 
 def is_eager_on_cpu(x: Tensor) -> bool:
@@ -30,30 +30,34 @@ def is_eager_on_cpu(x: Tensor) -> bool:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if (
-        ONEDNN_IS_FASTER
-        and not torch.compiler.is_compiling()
-        and x.numel() * weight.shape[0] >= SMALLEST_PRODUCT
-        and x.dtype == weight.dtype == torch.float32
-        and is_eager_on_cpu(x)
-        and type(weight) in (Tensor, torch.nn.Parameter)
-        and weight.is_cpu
-        and torch.backends.mkldnn.enabled
-        and not torch.is_autocast_enabled("cpu")
-    ):
-        product = _Product.apply if torch.is_grad_enabled() else _multiply
-        return product(x, weight, bias)
+    if ONEDNN_IS_FASTER and not torch.compiler.is_compiling():
+        outputs, inputs = weight.shape
+        work = (x.numel() + 8 * inputs) * outputs  # reading the weights takes as long as eight more rows
+        if work >= SMALLEST_PRODUCT and _suits_onednn(x, weight):
+            if not torch.is_grad_enabled():
+                return _multiply(x, weight, bias)
+            if work >= 4 * SMALLEST_PRODUCT:  # a Function of our own has its price too
+                return _Product.apply(x, weight, bias)
     return F.linear(x, weight, bias)
 
 
 def add_dropped(x: Tensor, update: Tensor, rate: float) -> Tensor:
     """`x + dropout(update)`. Each draw from PyTorch's generator serves four elements, and not one."""
-    if not is_eager_on_cpu(update) or update.numel() < SMALLEST_DROPOUT or not 2**-10 < rate < 1 - 2**-10:
+    if not is_eager_on_cpu(update) or not 2**-10 < rate < 1 - 2**-10:
         return x + F.dropout(update, rate)
+    if update.numel() < SMALLEST_DROPOUT:
+        return torch.addcmul(x, update, torch.empty_like(update).bernoulli_(1 - rate), value=1 / (1 - rate))
     draws = torch.empty(-(-update.numel() // 4), dtype=torch.int64, device="cpu").random_(-(2**63), None)
     dropped = round(rate * 2**16)
     kept = draws.view(torch.int16)[: update.numel()].view(update.shape) >= dropped - 2**15
     return torch.addcmul(x, update, kept.view(torch.uint8).to(update.dtype), value=2**16 / (2**16 - dropped))
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    is_plain = is_eager_on_cpu(x) and type(weight) in (Tensor, torch.nn.Parameter) and weight.is_cpu
+    is_wanted = torch.backends.mkldnn.enabled and not torch.is_autocast_enabled("cpu")
+    fits = x.dtype == weight.dtype == torch.float32 and x.numel() > 0 and x.shape[-1] == weight.shape[1]
+    return is_plain and fits and bool(is_wanted)
 
 
 def _multiply(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

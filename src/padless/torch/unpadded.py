@@ -5,35 +5,44 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from padless.core.checks import check_mask
 from padless.core.packing import ROUND_TOKENS_TO, Packing, offsets_of
 from padless.torch.shortcuts import is_eager_on_cpu
 
 # Packing pays from this share of padding on, if that many tokens times the width squared are this much.
-LEAST_PADDING, LEAST_SAVED = 0.1, 2**19
+LEAST_PADDING, LEAST_SAVED = 0.1, 2**20
 
 
-def skip_padding(run: Callable[..., Tensor], rotary: bool, *inputs: tuple[Any, Any]) -> Tensor:
-    """`run(*tensors, *masks)`, for inputs that are each a tensor and its mask, the queries first."""
+def skip_padding(stack: Any, *inputs: tuple[Any, Any]) -> Tensor:
+    """`stack._run(*tensors, *masks)`, for inputs that are each a tensor and its mask, the queries first."""
     tensors, masks = zip(*inputs, strict=True)
     x, mask = inputs[0]
     if not any(map(_marks_padding, masks)):
-        return run(*tensors, *masks)
-    if all(_can_pack(*one, x) for one in inputs):
+        return stack._run(*tensors, *masks)
+    if all(_can_pack(*one, x) for one in inputs) and x.numel() * x.shape[-1] >= LEAST_SAVED:
         reals = [_real(*one) for one in inputs if one[0] is not None]
         size = sum(real.size for real in reals)
         padding = size - sum(map(np.count_nonzero, reals))
         if not padding:
-            return run(*tensors, *[None] * len(masks))
+            return stack._run(*tensors, *[None] * len(masks))
         # Rotary positions count tokens, so a hole would bring those on its two sides closer.
-        has_holes = rotary and (reals[0][:, 1:] > reals[0][:, :-1]).any()
+        has_holes = stack.settings.rotary and (reals[0][:, 1:] > reals[0][:, :-1]).any()
         pays = padding >= LEAST_PADDING * size and padding * x.shape[-1] ** 2 >= LEAST_SAVED
-        if pays and not has_holes and all(real.any() for real in reals):
-            return _packed(run, tensors, reals)
-    y = run(*tensors, *masks)
+        if pays and not has_holes and all(real.any() for real in reals) and _is_untouched(stack.layers):
+            return _packed(stack._run, tensors, reals)
+    y = stack._run(*tensors, *masks)
     return y.where(mask[..., None], 0) if _marks_padding(mask) else y
+
+
+def _is_untouched(layers: nn.Module) -> bool:
+    """A user's hook, or a part of their own, expects (batch, length, width)."""
+    return all(
+        type(part).__module__.startswith("padless.") and not (part._forward_hooks or part._forward_pre_hooks)
+        for layer in layers.children()
+        for part in layer.modules()
+    )
 
 
 def _marks_padding(mask: Any) -> bool:
