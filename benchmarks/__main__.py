@@ -12,8 +12,10 @@ MODULES = {
     "fine-tune": "fine_tune",
     "forecast": "forecast",
     "command": "command",
+    "corpus": "corpus",
     "torch": "torch_layers",
     "keras": "keras_layers",
+    "gpu": "gpu",
 }
 COLUMNS = "case", "unit", "ours", "peer", "theirs", "ratio", "quality", "peak_mb", "share_of_limit"
 

@@ -26,21 +26,24 @@ def drop_out_residuals_only(layers: nn.Module) -> None:
 
 
 class Peer(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, words: int, size: dict[str, int]) -> None:
         super().__init__()
-        width = SMALL["d_model"]
-        self.tokens = nn.Embedding(VOCAB_SIZE, width)
+        width = size["d_model"]
+        self.tokens = nn.Embedding(words, width)
         nn.init.normal_(self.tokens.weight, std=width**-0.5)
-        self.positions, self.dropout = sinusoidal_positions(256, width), nn.Dropout(DROPOUT)
-        shape = SMALL["num_heads"], SMALL["encoder_layers"], SMALL["decoder_layers"], SMALL["d_ff"]
+        self.positions, self.dropout = nn.Buffer(sinusoidal_positions(256, width)), nn.Dropout(DROPOUT)
+        shape = size["num_heads"], size["encoder_layers"], size["decoder_layers"], size["d_ff"]
         self.layers = nn.Transformer(width, *shape, DROPOUT, batch_first=True, norm_first=True)
         drop_out_residuals_only(self.layers)
 
     def embed(self, ids: torch.Tensor) -> torch.Tensor:
-        return self.dropout(self.tokens(ids) * SMALL["d_model"] ** 0.5 + self.positions[: ids.shape[1]])
+        return self.dropout(
+            self.tokens(ids) * self.tokens.embedding_dim**0.5 + self.positions[: ids.shape[1]]
+        )
 
     def forward(self, source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        padding, later = source == 0, nn.Transformer.generate_square_subsequent_mask(target.shape[1] - 1)
+        padding = source == 0
+        later = nn.Transformer.generate_square_subsequent_mask(target.shape[1] - 1, target.device)
         masks = {"src_key_padding_mask": padding, "memory_key_padding_mask": padding, "tgt_mask": later}
         decoded = self.layers(self.embed(source), self.embed(target[:, :-1]), **masks, tgt_is_causal=True)
         logits = (decoded @ self.tokens.weight.T).flatten(0, 1)
@@ -49,12 +52,12 @@ class Peer(nn.Module):
         )
 
 
-def sorted_batches(folder: Path, model: Path, seed: int) -> list[list[torch.Tensor]]:
-    tokenizer = Tokenizer.load(model)
-    sides = [(folder / f"train.{language}").read_text("utf-8").splitlines() for language in ("en", "de")]
+def sorted_batches(
+    sides: list[list[str]], tokenizer: Tokenizer, tokens: int, seed: int
+) -> list[list[torch.Tensor]]:
     sources, targets = ([tokenizer.encode([text])[0] for text in side] for side in sides)
     order = np.lexsort((list(map(len, sources)), list(map(len, targets))))
-    numbers = np.cumsum([len(targets[n]) + 1 for n in order]) // BATCH_TOKENS_EACH
+    numbers = np.cumsum([len(targets[n]) + 1 for n in order]) // tokens
     return [
         [
             pad_sequence(
@@ -67,7 +70,9 @@ def sorted_batches(folder: Path, model: Path, seed: int) -> list[list[torch.Tens
 
 
 def main(folder: str, model_folder: str, precision: str, seed: str) -> None:
-    model, batches = Peer(), sorted_batches(Path(folder), Path(model_folder), int(seed))
+    sides = [Path(folder, f"train.{language}").read_text("utf-8").splitlines() for language in ("en", "de")]
+    model = Peer(VOCAB_SIZE, SMALL)
+    batches = sorted_batches(sides, Tokenizer.load(model_folder), BATCH_TOKENS_EACH, int(seed))
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3, (0.9, 0.98), fused=True)
     for timed in batches[:WARM_UP_STEPS], batches:
         began = time.perf_counter()

@@ -63,7 +63,8 @@ class _Compiler:
             from torch.fx.experimental import _config as shapes
 
             try:
-                with shapes.patch(use_duck_shape=False):  # sizes that are equal by chance may differ later
+                # Sizes that are equal by chance may differ later.
+                with shapes.patch(use_duck_shape=False):  # type: ignore[attr-defined]
                     return _compile(function)(*arguments)
             except TorchDynamoException as error:
                 self.failed = True
