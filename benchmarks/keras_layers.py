@@ -17,26 +17,26 @@ import numpy as np
 from padless.keras import Encoder
 
 LAYERS, D_MODEL, HEADS, D_FF, DROPOUT = 2, 256, 4, 1024, 0.1
-VOCABULARY, CLASSES, BATCH_TOKENS = 1000, 10, 2048
-LENGTHS, ROUNDS = (32, 512), 5
-STEPS = {"fit": 4, "predict": 12}
+VOCABULARY, CLASSES, ROUNDS = 1000, 10, 3
+# Batch and length; and the steps in a round, for fit and for predict.
+SIZES = {(1, 8): (40, 200), (256, 8): (4, 12), (64, 32): (4, 12), (4, 512): (4, 12), (2, 4096): (1, 2)}
 
 
 def run(data: Path | None, jit_compile: bool = False) -> dict[str, Any]:
     """`ratio` is the geometric mean of the rows. The inputs are made up, so `data` is not read."""
     rows = []
-    for length in LENGTHS:
+    for (batch, length), counts in SIZES.items():
         ours = [Encoder(LAYERS, D_MODEL, HEADS, D_FF, dropout=DROPOUT, attention_dropout=DROPOUT)]
         theirs = [_peer()(D_FF, HEADS, dropout=DROPOUT) for _ in range(LAYERS)]
         models = [_classifier(encoder, length, jit_compile) for encoder in (ours, theirs)]
-        for verb in STEPS:
-            for padding in "full", "padded":
-                ids = _ids(length, STEPS[verb], padding == "padded")
-                seconds = _race([_timer(model, verb, ids) for model in models])
-                our_speed, their_speed = (np.count_nonzero(ids) / STEPS[verb] / step for step in seconds)
+        for verb, steps in zip(("fit", "predict"), counts, strict=True):
+            for padding in ("full", "padded")[: min(batch, 2)]:
+                ids = _ids(batch, length, steps, padding == "padded")
+                seconds = _race([_timer(model, verb, ids, batch) for model in models])
+                our_speed, their_speed = (np.count_nonzero(ids) / steps / step for step in seconds)
                 rows.append(
                     {
-                        "case": f"{verb}, length {length}, {padding}",
+                        "case": f"{verb}, {batch} x {length}, {padding}",
                         "unit": "tokens/s",
                         "ours": float(our_speed),
                         "peer": "keras-hub",
@@ -73,8 +73,7 @@ def _classifier(encoder: list[Any], length: int, jit_compile: bool) -> keras.Mod
     return model
 
 
-def _ids(length: int, steps: int, padded: bool) -> np.ndarray:
-    batch = BATCH_TOKENS // length
+def _ids(batch: int, length: int, steps: int, padded: bool) -> np.ndarray:
     ids = np.random.default_rng(0).integers(1, VOCABULARY, (steps * batch, length), np.int32)
     lengths = np.linspace(length // 4 if padded else length, length, batch).round()
     return ids * (np.arange(length) < np.tile(lengths, steps)[:, None])
@@ -95,12 +94,12 @@ class _StepClock(keras.callbacks.Callback):
     on_predict_batch_begin, on_predict_batch_end = on_train_batch_begin, on_train_batch_end
 
 
-def _timer(model: keras.Model, verb: str, ids: np.ndarray) -> Callable[[], list[float]]:
+def _timer(model: keras.Model, verb: str, ids: np.ndarray, batch: int) -> Callable[[], list[float]]:
     arrays = (ids, ids[:, 0] % CLASSES) if verb == "fit" else (ids,)
 
     def step_seconds() -> list[float]:
         clock = _StepClock()
-        getattr(model, verb)(*arrays, batch_size=BATCH_TOKENS // ids.shape[1], verbose=0, callbacks=[clock])
+        getattr(model, verb)(*arrays, batch_size=batch, verbose=0, callbacks=[clock])
         return clock.seconds
 
     return step_seconds
