@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from padless.cli import demo, forecast, run, train
+from padless.cli import attention, demo, forecast, run, train
 from padless.core.errors import PadlessError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     run.embed,
     forecast.forecast,
     run.evaluate,
+    attention.attention,
     run.info,
     demo.demo,
 ):

@@ -13,6 +13,7 @@ from padless.cli import train
 from padless.cli.run import load_for
 from padless.cli.shared import AsJson, Device, Encoding, Threads, with_options
 from padless.core.errors import PadlessError
+from padless.plots.destination import picture_path
 
 Files = Annotated[
     list[Path], Argument(metavar="FILE...", help="A table, or several that continue each other.")
@@ -21,7 +22,6 @@ Split = Annotated[
     str | None,
     Option(metavar="A,B,C", help="Steps to train, validate and backtest on. [default: 65, 15 and 20%]"),
 ]
-PICTURES = ".png", ".svg", ".pdf"
 
 
 def series_options(
@@ -79,10 +79,7 @@ def forecast(
     """Forecast a series, and say whether that beats plain baselines on rows that training never saw."""
     began = time.time()
     machine: dict[str, Any] = {"device": device, "threads": threads}
-    if plot and not (plot.suffix.lower() in PICTURES and plot.parent.is_dir()):
-        raise PadlessError(
-            f"cannot draw {plot}: name a file ending in {', '.join(PICTURES)}, in a folder that exists"
-        )
+    plot = plot and picture_path(plot)
     from padless.data.series.read import read_series
     from padless.tasks.forecast.result import understood
 

@@ -5,18 +5,15 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from padless.data.lines import File
 from padless.data.series.read import Series
+from padless.plots.picture import BLUE, GREY, INK, TEXT_AS_TEXT, Picture
 
-INK, BLUE, GREY = "#22272e", "#2563b8", "#a9b1bb"
 BANDS = {"90%": 0.13, "80%": 0.18, "50%": 0.28}  # widest first, with how dark each is
 MOST_POINTS = 400
-STYLE: Any = {
-    "text.parse_math": False,  # a "$" in a column's name is a dollar
-    "text.usetex": False,
+STYLE: Any = TEXT_AS_TEXT | {
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -35,7 +32,7 @@ def draw_forecast(
     errors: dict[str, float],
     verdict: str,
     file: File | None,
-) -> Figure:
+) -> Picture:
     """For the first channel. `tested` has the backtest's origins and its band at the horizon's last step."""
     values, horizon = series.values[0, 0], quantiles.shape[1]
 
@@ -44,7 +41,7 @@ def draw_forecast(
 
     with rc_context(STYLE):
         has_backtest = tested is not None and len(tested[0]) > 0
-        figure = Figure((11, 7.5 if has_backtest else 4.2), dpi=130, layout="constrained")
+        figure = Picture((11, 7.5 if has_backtest else 4.2), dpi=130, layout="constrained")
         panels = figure.subplot_mosaic("AAA;BBC" if has_backtest else "A")
         figure.suptitle(
             f"{series.channel_names[0]}: the next {series.calendar.span(horizon)}",
@@ -96,5 +93,5 @@ def draw_forecast(
             axes.grid(axis="y", color=GREY, alpha=0.3)
             axes.margins(x=0.01)
         if file is not None:
-            figure.savefig(file)
+            figure.save(file)
     return figure

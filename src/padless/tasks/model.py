@@ -49,6 +49,10 @@ class TaskModel:
     def save(self, folder: Folder, *, overwrite: bool = False) -> None:
         checkpoint.write(self.saved, folder, overwrite)
 
+    def plain_network(self) -> Any:
+        """The PyTorch module, in float32 on the CPU and with no stand-ins. It shares this model's weights."""
+        return from_checkpoint(self.saved, "the model").requires_grad_(False)
+
 
 class Troubles:
     """Counts the inputs that could not be taken as they were, to tell of each kind once."""

@@ -1,17 +1,21 @@
 """Running a text encoder on every core."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 import numpy as np
+import torch
 from msgspec import Meta, Struct
 
 from padless.core import wiring
 from padless.core.errors import PadlessError
 from padless.core.packing import Packed, Packing
-from padless.data.pairs import tidy
+from padless.data.pairs import check_inputs, tidy
+from padless.data.spelling import spell
 from padless.data.tokenizer import Text
+from padless.tasks.attention import Attention, check_drawable, stacked, tidied
 from padless.tasks.model import TaskModel, Troubles
 from padless.training.batches import split_evenly
 
@@ -41,10 +45,28 @@ class EncoderModel(TaskModel):
         """The most tokens that the model is given at once."""
         return min(self.habits.longest, self.settings.max_length or self.habits.longest)
 
+    @property
+    def takes_types(self) -> bool:
+        """Whether token types tell it the texts of a pair apart."""
+        return self.settings.token_types > 1
+
+    def attention(self, text: Text) -> Attention:
+        """What each layer and head attends to in a text, or in a pair of texts."""
+        (text,) = check_inputs([text])
+        self._check_pairs([text])
+        text = tidied(text, "text") if isinstance(text, str) else [tidied(one, "text") for one in text]
+        ids, types, _ = self.tokenizer.marked([text], sys.maxsize)
+        check_drawable("text", len(ids.ids), self.longest)
+        weights = self.plain_network().attention_weights(
+            torch.tensor(ids.ids[None]), torch.tensor(types[None]) if self.takes_types else None
+        )
+        tokens = {"encoder": spell(self.tokenizer, ids.ids.tolist())}
+        return Attention({"encoder": stacked(weights)}, tokens, tokens)
+
     def run(self, ids: Packed, types: np.ndarray | None = None) -> np.ndarray:
         """The outputs for one packed batch."""
         put, packing = self.runner.put, Packing(ids.offsets, ids.offsets)
-        types = None if types is None or self.settings.token_types < 2 else put(types)
+        types = put(types) if types is not None and self.takes_types else None
         return self.runner.get(
             wiring.text_encoder(self.runner.model, put(ids.ids), packing, put(ids.positions), types)
         )
@@ -73,16 +95,12 @@ class EncoderModel(TaskModel):
         width = len(self.settings.labels) or self.settings.d_model
 
         def work(texts: list[Text]) -> tuple[np.ndarray, list[bool]]:
-            tidied = [tidy(text) if isinstance(text, str) else tuple(map(tidy, text)) for text in texts]
-            ids, types, were_cut = self.tokenizer.marked(tidied, self.longest)
+            tidy_texts = [tidy(text) if isinstance(text, str) else tuple(map(tidy, text)) for text in texts]
+            ids, types, were_cut = self.tokenizer.marked(tidy_texts, self.longest)
             return self.run(ids, types), were_cut
 
         for block in blocks:
-            pairs = self.habits.takes_pairs
-            if pairs is not None and any(isinstance(text, str) == pairs for text in block):
-                raise PadlessError(
-                    f"this model was trained on {'pairs of texts' if pairs else 'single texts'}"
-                )
+            self._check_pairs(block)
             characters = [len(text) if isinstance(text, str) else sum(map(len, text)) for text in block]
             done = self.in_batches(
                 work, block, [min(2 + n / CHARACTERS_IN_A_TOKEN, self.longest) for n in characters]
@@ -93,3 +111,8 @@ class EncoderModel(TaskModel):
                     troubles.note(count, f"cut to the model's limit of {self.longest} tokens")
             yield np.concatenate([np.zeros((0, width), np.float32), *(rows for rows, _ in done)])
         troubles.warn()
+
+    def _check_pairs(self, texts: Sequence[Text]) -> None:
+        pairs = self.habits.takes_pairs
+        if pairs is not None and any(isinstance(text, str) == pairs for text in texts):
+            raise PadlessError(f"this model was trained on {'pairs of texts' if pairs else 'single texts'}")

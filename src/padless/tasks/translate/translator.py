@@ -10,7 +10,9 @@ from typing import Any, overload
 from padless.core.errors import PadlessError
 from padless.core.settings import check_positive
 from padless.data.pairs import Texts, check_texts, read_aligned, tidy
+from padless.tasks.attention import Attention
 from padless.tasks.model import TaskModel, Troubles
+from padless.tasks.translate.attention import watch_translation
 from padless.tasks.translate.search import Search
 from padless.tasks.translate.sentences import join_sentences, split_sentences
 from padless.tasks.translate.streams import Habits, Streams
@@ -105,6 +107,10 @@ class Translator(TaskModel):
         )
         others = self.streams.translate([tidy(sentence)], wide, 8 * wide.beam)[0].choices if best else []
         return list(dict.fromkeys([best, *others]))[:count]
+
+    def attention(self, text: str, target: str | None = None) -> Attention:
+        """What each layer and head attends to while writing `target`, or else the model's own translation."""
+        return watch_translation(self, text, target)
 
     def evaluate(
         self,

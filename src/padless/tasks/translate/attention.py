@@ -1,0 +1,58 @@
+"""A translator's attention while it writes a translation."""
+
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from padless.data.spelling import spell
+from padless.data.tokenizer import Tokenizer
+from padless.tasks.attention import Attention, check_drawable, stacked, tidied
+from padless.tasks.translate.sentences import join_sentences, split_sentences
+
+if TYPE_CHECKING:
+    from padless.tasks.translate.translator import Translator
+
+
+def watch_translation(model: "Translator", text: str, target: str | None) -> Attention:
+    tokenizer, habits, longest = model.tokenizer, model.habits, model.settings.max_length
+    text = tidied(text, "text")
+    sentences = split_sentences(text, habits.sentence_rules if target is None else None)
+    sources = [
+        [*habits.source_start(tokenizer), *ids, tokenizer.end_id] for ids in tokenizer.encode(sentences)
+    ]
+    check_drawable("text", sum(map(len, sources)), longest)
+
+    translations = model.translate(sentences) if target is None else [tidied(target, "target")]
+    theirs = model.saved.target_tokenizer
+    writer = tokenizer if theirs is None else Tokenizer(theirs, tokenizer.special_tokens)
+    first = [] if habits.first_id is None else [habits.first_id]
+    written = [[*first, *ids, tokenizer.end_id] for ids in writer.encode(translations)]
+    check_drawable("translation", sum(map(len, written)), longest)
+
+    network, read = model.plain_network(), [[tokenizer.start_id, *ids[:-1]] for ids in written]
+    found = [
+        network.attention_weights(torch.tensor([source]), torch.tensor([before]))
+        for source, before in zip(sources, read, strict=True)
+    ]
+    source, writing, before = (spell(tokenizer, list(chain(*ids))) for ids in (sources, written, read))
+    return Attention(
+        {part: _along_the_diagonal([stacked(one[part]) for one in found]) for part in found[0]},
+        queries={"encoder": source, "decoder": writing, "cross": writing},
+        keys={"encoder": source, "decoder": before, "cross": source},
+        translation=join_sentences(translations),
+    )
+
+
+def _along_the_diagonal(sentences: list[np.ndarray]) -> np.ndarray:
+    """Sentences are translated apart, so none attends to another."""
+    return np.block(
+        [
+            [
+                one if one is other else np.zeros((*one.shape[:-1], other.shape[-1]), one.dtype)
+                for other in sentences
+            ]
+            for one in sentences
+        ]
+    )
