@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from padless.cli import attention, demo, forecast, run, train
+from padless.cli import attention, demo, export, forecast, run, train
 from padless.core.errors import PadlessError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     forecast.forecast,
     run.evaluate,
     attention.attention,
+    export.export,
     run.info,
     demo.demo,
 ):

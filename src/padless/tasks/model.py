@@ -8,6 +8,7 @@ from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError, notify
 from padless.data.tokenizer import Tokenizer
+from padless.tasks.export.folder import check_exportable
 from padless.torch.machine import Machine
 from padless.torch.running import Runner
 from padless.torch.saving import from_checkpoint
@@ -48,6 +49,13 @@ class TaskModel:
 
     def save(self, folder: Folder, *, overwrite: bool = False) -> None:
         checkpoint.write(self.saved, folder, overwrite)
+
+    def export_onnx(self, folder: Folder, *, overwrite: bool = False) -> dict[str, Any]:
+        """Write float32 ONNX graphs, once ONNX Runtime agrees with them. Gives what `export.json` holds."""
+        check_exportable(folder, overwrite)
+        from padless.tasks.export.write import write_export  # it needs the onnx extra
+
+        return write_export(self, folder, overwrite)
 
     def plain_network(self) -> Any:
         """The PyTorch module, in float32 on the CPU and with no stand-ins. It shares this model's weights."""

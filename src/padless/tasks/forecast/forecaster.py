@@ -12,6 +12,7 @@ from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError
 from padless.data.series.calendar import Calendar
 from padless.data.series.read import Series, read_series
+from padless.tasks.forecast import scaling
 from padless.tasks.forecast.backtest import Backtest, backtest, baselines
 from padless.tasks.forecast.examples import run_network
 from padless.tasks.forecast.linear import Sample, least_squares
@@ -94,11 +95,9 @@ class Forecaster(TaskModel):
                 f"{series.name} has {known.min()} values of {name}; the model needs {windows.layout.patch}"
             )
         channels = np.arange(len(windows.ends))
-        batch = windows.batch(channels, windows.ends)
-        quantiles = windows.in_units(batch, self.quantiles(batch)["model"])
         last = series.values[:, : len(series.targets)].reshape(len(channels), -1)[channels, windows.ends - 1]
         return Forecast(
-            series, windows.ends, last, quantiles, self._backtest(series, windows, windows_at_once)
+            series, windows.ends, last, self.ahead(windows), self._backtest(series, windows, windows_at_once)
         )
 
     def evaluate(self, *sources: Any, **reading: Any) -> dict[str, Any]:
@@ -108,24 +107,22 @@ class Forecaster(TaskModel):
             raise PadlessError(forecast.verdict)
         return forecast.backtest
 
+    def ahead(self, windows: Windows) -> np.ndarray:
+        """(levels, channels, horizon) from each channel's last value on, in its own units."""
+        batch = windows.batch(np.arange(len(windows.ends)), windows.ends)
+        return windows.in_units(batch, self.quantiles(batch)["model"])
+
     def shape(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The linear path's forecast, the median, and how far the band reaches down and up."""
         parts = [slice(top, top + WINDOWS_AT_ONCE) for top in range(0, len(batch.history), WINDOWS_AT_ONCE)]
         with ThreadPoolExecutor(self.threads) as pool:
             runs = list(pool.map(partial(self._network, batch), parts))
         linear, encoded = (np.concatenate(part) for part in zip(*runs, strict=True))
-        reach = np.array(self.habits.reach)
-        return (
-            linear,
-            linear + self.habits.trust * encoded[:, 0] * reach,
-            np.exp(encoded[:, 1:].clip(-5, 5)).swapaxes(0, 1) * reach,
-        )
+        return linear, *scaling.band(np, self.habits, linear, encoded)
 
     def quantiles(self, batch: Batch) -> dict[str, np.ndarray]:
-        """They cannot cross: each is the median plus a positive reach times a higher offset."""
-        linear, median, (down, up) = self.shape(batch)
-        offsets = np.array(self.habits.offsets)[:, None, None]
-        found = {"model": median + offsets * np.where(offsets < 0, down, up)}
+        linear, median, reaches = self.shape(batch)
+        found = {"model": scaling.quantiles(np, self.habits, median, reaches)}
         return found if self.habits.layout.are_prices else found | {"without_encoder": linear[None]}
 
     def _network(self, batch: Batch, rows: slice) -> list[np.ndarray]:

@@ -1,0 +1,114 @@
+"""What is exported for a model of text: its graphs, a tokenizer that gives their input, and its settings."""
+
+from typing import Any
+
+import numpy as np
+import tokenizers
+import torch
+from tokenizers import normalizers, processors
+
+from padless.core.packing import Packed
+from padless.data.tokenizer import Tokenizer
+from padless.tasks.export.folder import DECODER, ENCODER, MODEL
+from padless.tasks.export.graph import Arrays, Contents, Graph
+from padless.torch.stepping import encode_for_steps, step
+
+TRACED, TRIED = (5, 4), [(1,), (9, 2, 6), (40, 17, 3, 40, 25, 8, 33)]  # the lengths of each batch's rows
+STEPS = 6
+TOKENS, CACHE = {0: "batch", 1: "length"}, {0: "batch", 3: "length"}
+ENCODER_HABITS = {"classify": ["temperature", "labels_exclude", "takes_pairs"], "tag": ["outside_bias"]}
+TRANSLATOR_HABITS = "first_id", "shortest_output", "no_repeat_ngram", "output_ratio", "output_slack"
+
+
+def encoder(model: Any) -> Contents:
+    network, random = model.plain_network(), np.random.default_rng(0)
+    inputs = dict.fromkeys(["ids", "types"] if model.takes_types else ["ids"], TOKENS)
+
+    def trial(lengths: tuple[int, ...]) -> tuple[Arrays, list[np.ndarray]]:
+        ids = _some_ids(model, lengths, random)
+        arrays = {"ids": ids, "types": random.integers(2, size=ids.shape)}
+        return arrays, [network(*(torch.tensor(arrays[name]) for name in inputs)).numpy()]
+
+    output = "logits" if model.settings.labels else "vectors"
+    graph = Graph(network, type(network).forward, inputs, [output], trial(TRACED)[0], list(map(trial, TRIED)))
+    is_tagger = model.verb == "tag"  # which takes its text untouched and whole
+    backend = _padding(model.tokenizer, tidy=not is_tagger)
+    if not is_tagger:
+        backend.enable_truncation(model.longest)
+    facts = {"special_tokens": model.tokenizer.special_tokens, "longest": model.longest}
+    facts |= {name: getattr(model.habits, name) for name in ENCODER_HABITS.get(model.verb, [])}
+    labels = {"labels": list(model.settings.labels)} if model.settings.labels else {}
+    return Contents({MODEL: graph}, backend.to_str(), facts | labels)
+
+
+def translator(model: Any) -> Contents:
+    """The steps are held to the plain model's one pass over the whole target, which uses no cache."""
+    network, random = model.plain_network(), np.random.default_rng(0)
+    encodings, steps = [], []
+    for lengths in TRACED, *TRIED:
+        source = torch.tensor(_some_ids(model, lengths, random))
+        target = torch.tensor(_some_ids(model, (STEPS,) * len(lengths), random))
+        memory, mask = encode_for_steps(network, source)
+        encodings.append(({"source": source.numpy()}, [memory.numpy(), mask.numpy().astype(np.float32)]))
+        past = memory[:, :, :, :0]
+        for newest, logits in zip(target.T, network(source, target).unbind(1), strict=True):
+            inputs = {"newest": newest, "past": past, "memory": memory, "memory_mask": mask}
+            past = step(network, **inputs)[1]
+            steps.append(({name: x.numpy() for name, x in inputs.items()}, [logits.numpy(), past.numpy()]))
+    step_inputs = {
+        "newest": {0: "batch"},
+        "past": CACHE | {3: "steps"},
+        "memory": CACHE,
+        "memory_mask": TOKENS,
+    }
+    graphs = {
+        ENCODER: Graph(
+            network,
+            encode_for_steps,
+            {"source": TOKENS},
+            ["memory", "memory_mask"],
+            encodings[0][0],
+            encodings[1:],
+        ),
+        DECODER: Graph(network, step, step_inputs, ["logits", "present"], steps[3][0], steps[STEPS:]),
+    }
+    habits, longest = model.habits, model.settings.max_length
+    facts = {
+        "special_tokens": model.tokenizer.special_tokens,
+        "banned": list(model.search().banned),
+        "longest": min(habits.longest_source, longest or habits.longest_source),
+        "max_length": longest,
+    }
+    facts |= {name: getattr(habits, name) for name in TRANSLATOR_HABITS}
+    return Contents(graphs, _for_sources(model).to_str(), facts)
+
+
+def _some_ids(model: Any, lengths: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+    """Padded rows, of ids that are not padding."""
+    settings = model.settings
+    usable = np.setdiff1d(np.arange(settings.vocab_size), settings.padding_id)
+    rows = [random.choice(usable, length)[: settings.max_length].tolist() for length in lengths]
+    return Packed.of(rows).padded(settings.padding_id).astype(np.int64)
+
+
+def _padding(tokenizer: Tokenizer, *, tidy: bool) -> Any:
+    """A tokenizer that pads its batches; with `tidy`, it also does what `data.pairs.tidy` does."""
+    backend = tokenizers.Tokenizer.from_str(tokenizer.text)
+    backend.no_truncation()
+    backend.enable_padding(pad_id=tokenizer.padding_id, pad_token=backend.id_to_token(tokenizer.padding_id))
+    if tidy:
+        own = [] if backend.normalizer is None else [backend.normalizer]
+        backend.normalizer = normalizers.Sequence([normalizers.Strip(), normalizers.NFC(), *own])
+    return backend
+
+
+def _for_sources(model: Any) -> Any:
+    """It marks a text as a translator's source, where the model's own marks one for an encoder."""
+    backend = _padding(model.tokenizer, tidy=True)
+    before, end = model.habits.source_start(model.tokenizer), model.tokenizer.end_id
+    names = {number: backend.id_to_token(number) for number in (*before, end)}
+    backend.post_processor = processors.TemplateProcessing(
+        [*(names[number] for number in before), "$A", names[end]],
+        special_tokens=[(name, number) for number, name in names.items()],
+    )
+    return backend
