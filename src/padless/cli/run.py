@@ -66,48 +66,42 @@ def translate(
         print("".join(" ".join(line.splitlines()) + "\n" for line in lines), end="", flush=True)
 
 
-@with_options(machine_options)
-def classify(
-    model: Model,
-    file: Input = None,
-    text: Text = None,
-    strict: Strict = False,
-    encoding: Encoding = None,
-    **machine: Any,
+def input_options(
+    file: Input = None, text: Text = None, strict: Strict = False, encoding: Encoding = None
 ) -> None:
+    """What every command that reads lines or a table takes."""
+
+
+def _load_with_input(verb: str, model: str, file: Path | None, **options: Any) -> tuple[Any, dict[str, Any]]:
+    """The model, and the arguments that say what it is to read."""
+    reading = {name: options.pop(name) for name in ("text", "strict", "encoding")}
+    return load_for(verb, model, [file := _or_standard_input(file)], options), reading | {"file": file}
+
+
+@with_options(input_options, machine_options)
+def classify(model: Model, **options: Any) -> None:
     """Give each text a label and its probability. A table keeps its other columns."""
-    classifier = load_for("classify", model, [file := _or_standard_input(file)], machine)
-    classifier.classify_file(file, text=text, encoding=encoding, strict=strict)
+    classifier, reading = _load_with_input("classify", model, **options)
+    classifier.classify_file(**reading)
 
 
-@with_options(machine_options)
-def tag(
-    model: Model,
-    file: Input = None,
-    text: Text = None,
-    strict: Strict = False,
-    encoding: Encoding = None,
-    **machine: Any,
-) -> None:
+@with_options(input_options, machine_options)
+def tag(model: Model, **options: Any) -> None:
     """Find the entities in each text, as JSON Lines. No text is ever cut."""
-    load_for("tag", model, [file := _or_standard_input(file)], machine).tag_file(
-        file, text=text, encoding=encoding
-    )
+    tagger, reading = _load_with_input("tag", model, **options)
+    del reading["strict"]
+    tagger.tag_file(**reading)
 
 
-@with_options(machine_options)
+@with_options(input_options, machine_options)
 def embed(
     model: Model,
     out: Annotated[Path, Option(metavar="FILE.npy", help="Gets a row for each text, in order.")],
-    file: Input = None,
-    text: Text = None,
-    strict: Strict = False,
-    encoding: Encoding = None,
-    **machine: Any,
+    **options: Any,
 ) -> None:
     """Turn each text into a vector."""
-    embedder = load_for("embed", model, [file := _or_standard_input(file)], machine)
-    rows = embedder.embed_file(file, out, text=text, encoding=encoding, strict=strict)
+    embedder, reading = _load_with_input("embed", model, **options)
+    rows = embedder.embed_file(out=out, **reading)
     print(f"Wrote {rows:,} vectors of width {embedder.settings.d_model} to {out}", file=sys.stderr)
 
 
@@ -158,15 +152,13 @@ def info(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a model's card, or the fast paths that this machine gets."""
+    """Show a model's task, data and scores (--json has all), or the fast paths that this machine gets."""
     if model is None:
-        from padless.torch.machine import describe
+        from padless.torch import machine
 
-        show(describe(), as_json)
+        show(machine.describe(), as_json)
     else:
-        from padless.pretrained import open_model
+        from padless.tasks.description import describe, summary
 
-        config = open_model(model).config
-        show(
-            {"kind": config.kind, "settings": config.settings, "task": config.task} | config.training, as_json
-        )
+        whole = describe(model)
+        show(whole if as_json else summary(whole), as_json)

@@ -5,20 +5,27 @@ from pathlib import Path
 
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
+from padless.pretrained.files import Files
 
 
 def open_model(model: Folder) -> Checkpoint:
     """A padless folder, a Hugging Face folder, or a Hugging Face name."""
+    files = files_of(model)
+    if (folder := files.folder) and (
+        checkpoint.is_ours(folder) or not (folder / checkpoint.CONFIG).is_file()
+    ):
+        return checkpoint.read(folder)
+
+    from padless.pretrained.convert import convert  # padless's own models need none of it
+
+    return convert(files)
+
+
+def files_of(model: Folder) -> Files:
     name, folder = os.fspath(model), Path(model).expanduser()
     is_local = (
         not isinstance(model, str)
         or name.startswith((".", "/", "~"))
         or Path(folder.parts[0] if name else ".").exists()
     )
-    if is_local and (checkpoint.is_ours(folder) or not (folder / checkpoint.CONFIG).is_file()):
-        return checkpoint.read(folder)
-
-    from padless.pretrained.convert import convert  # padless's own models need none of it
-    from padless.pretrained.files import Files
-
-    return convert(Files(name, folder if is_local else None))
+    return Files(name, folder if is_local else None)

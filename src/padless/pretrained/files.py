@@ -74,7 +74,6 @@ class Files:
         kept = hub.cached_assets_path("padless", "files") / self.name.replace("/", "--")
         if kept.is_file() and kept.read_text("utf-8").endswith("\n\n"):
             return kept.read_text("utf-8").splitlines()
-        self._announce()
         names = hub.list_repo_files(self.name)
         kept.write_text("\n".join([*names, "\n"]), "utf-8")  # the empty line shows that it is whole
         return names

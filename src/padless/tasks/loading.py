@@ -7,6 +7,14 @@ from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError
 from padless.pretrained import open_model
 
+TASKS = {
+    "translate": "Translator",
+    "classify": "Classifier",
+    "tag": "Tagger",
+    "embed": "Embedder",
+    "forecast": "Forecaster",
+}
+
 
 def load(
     model: Folder, *, precision: str = "auto", device: str | None = None, threads: int | None = None
@@ -16,21 +24,21 @@ def load(
     `precision` is auto, float32, bfloat16 or int8. The default device is a GPU if any, else every core.
     """
     saved = open_model(model)
-    task = getattr(padless, _task_of(saved, model))  # imports that task alone
+    if (verb := task_of(saved)) is None:
+        raise PadlessError(
+            f"{model} holds a bare {saved.config.kind}, which serves no task. Open it with "
+            "padless.torch.load or padless.keras.load."
+        )
+    task = getattr(padless, TASKS[verb])  # imports that task alone
     return task(saved, model, precision=precision, device=device, threads=threads)
 
 
-def _task_of(saved: Checkpoint, model: Folder) -> str:
+def task_of(saved: Checkpoint) -> str | None:
     kind, settings = saved.config.kind, saved.settings
     if kind == "Transformer":
-        return "Translator"
+        return "translate"
     if kind == "TextEncoder" and settings.pooling != "none":
-        return "Classifier" if settings.labels else "Embedder"
+        return "classify" if settings.labels else "embed"
     if kind == "TextEncoder" and settings.labels:
-        return "Tagger"
-    if kind == "SeriesEncoder" and saved.config.task:
-        return "Forecaster"
-    raise PadlessError(
-        f"{model} holds a bare {saved.config.kind}, which serves no task. Open it with "
-        "padless.torch.load or padless.keras.load."
-    )
+        return "tag"
+    return "forecast" if kind == "SeriesEncoder" and saved.config.task else None
