@@ -13,8 +13,10 @@ from padless.tasks.export.folder import DECODER, ENCODER, MODEL
 from padless.tasks.export.graph import Arrays, Contents, Graph
 from padless.torch.stepping import encode_for_steps, step
 
-TRACED, TRIED = (5, 4), [(1,), (9, 2, 6), (40, 17, 3, 40, 25, 8, 33)]  # the lengths of each batch's rows
+TRACED, TRIED = (5, 4), [(7,), (9, 2, 6), (40, 17, 3, 40, 25, 8, 33)]  # the lengths of each batch's rows
 STEPS = 6
+# On ids drawn at random, a deep model can magnify float32's rounding a hundredfold.
+PASSAGE = "The train to the coast left at 9, and Anna read a book about birds until the sea came into view."
 TOKENS, CACHE = {0: "batch", 1: "length"}, {0: "batch", 3: "length"}
 ENCODER_HABITS = {"classify": ["temperature", "labels_exclude", "takes_pairs"], "tag": ["outside_bias"]}
 TRANSLATOR_HABITS = "first_id", "shortest_output", "no_repeat_ngram", "output_ratio", "output_slack"
@@ -22,10 +24,11 @@ TRANSLATOR_HABITS = "first_id", "shortest_output", "no_repeat_ngram", "output_ra
 
 def encoder(model: Any) -> Contents:
     network, random = model.plain_network(), np.random.default_rng(0)
+    marks = model.tokenizer.marks
     inputs = dict.fromkeys(["ids", "types"] if model.takes_types else ["ids"], TOKENS)
 
     def trial(lengths: tuple[int, ...]) -> tuple[Arrays, list[np.ndarray]]:
-        ids = _some_ids(model, lengths, random)
+        ids = _some_ids(model, lengths, random, marks.before, marks.after)
         arrays = {"ids": ids, "types": random.integers(2, size=ids.shape)}
         return arrays, [network(*(torch.tensor(arrays[name]) for name in inputs)).numpy()]
 
@@ -44,10 +47,13 @@ def encoder(model: Any) -> Contents:
 def translator(model: Any) -> Contents:
     """The steps are held to the plain model's one pass over the whole target, which uses no cache."""
     network, random = model.plain_network(), np.random.default_rng(0)
+    habits, tokenizer = model.habits, model.tokenizer
+    source_marks = habits.source_start(tokenizer), [tokenizer.end_id]
+    opening = [tokenizer.start_id, *model.forced_ids]
     encodings, steps = [], []
     for lengths in TRACED, *TRIED:
-        source = torch.tensor(_some_ids(model, lengths, random))
-        target = torch.tensor(_some_ids(model, (STEPS,) * len(lengths), random))
+        source = torch.tensor(_some_ids(model, lengths, random, *source_marks))
+        target = torch.tensor(_some_ids(model, (STEPS,) * len(lengths), random, opening, []))
         memory, mask = encode_for_steps(network, source)
         encodings.append(({"source": source.numpy()}, [memory.numpy(), mask.numpy().astype(np.float32)]))
         past = memory[:, :, :, :0]
@@ -72,7 +78,7 @@ def translator(model: Any) -> Contents:
         ),
         DECODER: Graph(network, step, step_inputs, ["logits", "present"], steps[3][0], steps[STEPS:]),
     }
-    habits, longest = model.habits, model.settings.max_length
+    longest = model.settings.max_length
     facts = {
         "special_tokens": model.tokenizer.special_tokens,
         "banned": list(model.search().banned),
@@ -83,12 +89,16 @@ def translator(model: Any) -> Contents:
     return Contents(graphs, _for_sources(model).to_str(), facts)
 
 
-def _some_ids(model: Any, lengths: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    """Padded rows, of ids that are not padding."""
-    settings = model.settings
-    usable = np.setdiff1d(np.arange(settings.vocab_size), settings.padding_id)
-    rows = [random.choice(usable, length)[: settings.max_length].tolist() for length in lengths]
-    return Packed.of(rows).padded(settings.padding_id).astype(np.int64)
+def _some_ids(
+    model: Any, lengths: tuple[int, ...], random: np.random.Generator, before: list[int], after: list[int]
+) -> np.ndarray:
+    """Padded stretches of the passage, between these marks."""
+    (ids,), longest = model.tokenizer.encode([PASSAGE]), model.settings.max_length
+    rows = []
+    for length in lengths:
+        stretch = np.resize(np.roll(ids, random.integers(len(ids))), length)
+        rows.append([*before, *stretch][: min(length, longest or length) - len(after)] + after)
+    return Packed.of(rows).padded(model.tokenizer.padding_id).astype(np.int64)
 
 
 def _padding(tokenizer: Tokenizer, *, tidy: bool) -> Any:

@@ -27,8 +27,7 @@ def watch_translation(model: "Translator", text: str, target: str | None) -> Att
     translations = model.translate(sentences) if target is None else [tidied(target, "target")]
     theirs = model.saved.target_tokenizer
     writer = tokenizer if theirs is None else Tokenizer(theirs, tokenizer.special_tokens)
-    first = [] if habits.first_id is None else [habits.first_id]
-    written = [[*first, *ids, tokenizer.end_id] for ids in writer.encode(translations)]
+    written = [[*model.forced_ids, *ids, tokenizer.end_id] for ids in writer.encode(translations)]
     check_drawable("translation", sum(map(len, written)), longest)
 
     network, read = model.plain_network(), [[tokenizer.start_id, *ids[:-1]] for ids in written]

@@ -34,6 +34,11 @@ class Translator(TaskModel):
     def streams(self) -> Streams:
         return Streams(self.runner, self.tokenizer, self.habits, self.threads)
 
+    @property
+    def forced_ids(self) -> list[int]:
+        """That every output starts with."""
+        return [] if self.habits.first_id is None else [self.habits.first_id]
+
     @classmethod
     def train(
         cls,
