@@ -210,5 +210,5 @@ def test_no_network(tmp_path, name, message):
         [sys.executable, "-m", "padless", "info", name], env=settings, capture_output=True, text=True
     )
     assert message in done.stderr
-    assert ("Downloading" in done.stderr) == (name == "some/model")
+    assert "Downloading" not in done.stderr
     assert "Traceback" not in done.stderr

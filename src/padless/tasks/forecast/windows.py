@@ -8,10 +8,10 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from padless.data.series.read import Series
+from padless.tasks.forecast import scaling
 
 # Volatility is a mean of the sizes of recent, older and much older returns, so a shock fades as markets' do.
 HALF_LIVES = 4, 20, 200
-LARGEST_INPUT = 8.0
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -98,32 +98,15 @@ class Windows:
         return channels, origins[places]
 
     def batch(self, channels: np.ndarray, origins: np.ndarray) -> Batch:
-        layout, past = self.layout, self.past[channels, origins]
-        volatility = self.volatility[channels, origins - 1][:, None]
-        if layout.are_prices:
-            centre, scale = past[:, -1:], np.maximum(volatility, 1e-9)
-            history = np.diff(past) / scale
-        else:
-            centre = past[:, 1:].mean(1, keepdims=True)
-            history = past[:, 1:] - centre
-            scale = np.maximum(_spread(history), np.maximum(volatility, 1e-9 * (1 + np.abs(centre))))
-            history /= scale
-        turns = 2 * np.pi * (self.first_number + origins[:, None]) / np.array(layout.seasons)
-        calendar = np.hstack([np.sin(turns), np.cos(turns)]).astype(np.float32)
-        covariates = self._covariates[channels, :, origins][..., 1:]
-        covariates = covariates - covariates.mean(-1, keepdims=True)
-        # Prices show the sizes of their returns too, which is what volatility follows.
-        inputs = [
-            history[:, None],
-            *[np.abs(history[:, None])] * layout.are_prices,
-            covariates / (_spread(covariates) + 1e-12),
-        ]
-        stacked = np.concatenate(inputs, 1, dtype=np.float32).clip(-LARGEST_INPUT, LARGEST_INPUT)
-        pieces = stacked.reshape(len(past), stacked.shape[1], -1, layout.patch).swapaxes(1, 2)
-        patches = pieces.reshape(*pieces.shape[:2], -1)
-        patches = np.concatenate([patches, np.repeat(calendar[:, None], patches.shape[1], 1)], -1)
-        future = (self.future[channels, origins] - centre) / scale
-        return Batch(np.hstack([history.astype(np.float32), calendar]), patches, future, centre, scale)
+        history, patches, centre, scale = scaling.network_inputs(
+            np,
+            self.layout,
+            self.past[channels, origins],
+            self.volatility[channels, origins - 1][:, None],
+            self._covariates[channels, :, origins][..., 1:],
+            self.first_number + origins[:, None],
+        )
+        return Batch(history, patches, (self.future[channels, origins] - centre) / scale, centre, scale)
 
     def importance(self, batch: Batch, deviations: np.ndarray) -> np.ndarray:
         """What turns a window's errors into its channel's standard deviations. Returns need nothing."""
@@ -135,9 +118,4 @@ class Windows:
 
     def in_units(self, batch: Batch, x: np.ndarray) -> np.ndarray:
         """(..., windows, horizon) as the user's values."""
-        values = batch.centre + batch.scale * x
-        return np.exp(values) if self.layout.are_prices else values
-
-
-def _spread(centred: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("...t,...t->...", centred, centred) / centred.shape[-1])[..., None]
+        return scaling.in_units(np, self.layout, batch.centre, batch.scale, x)
