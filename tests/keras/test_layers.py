@@ -123,3 +123,16 @@ def test_a_length_known_only_at_run_time_is_checked_then():
     assert traced(zeros(1, 4)).shape == (1, 4, 8)
     with pytest.raises(tf.errors.InvalidArgumentError, match="5 tokens, but max_length is 4"):
         traced(zeros(1, 5))
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_long_attention_goes_in_blocks_and_is_the_textbooks(causal):
+    chance = np.random.default_rng(0)
+    query, key, value = inputs = [tf.constant(chance.normal(size=(2, 2, 1100, 4)), "float32") for _ in range(3)]
+    mask = (chance.random((2, 1100)) < 0.7) & (np.arange(1100) > 2)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(inputs)
+        found = scaled_dot_product_attention(query, key, value, mask, causal=causal)
+        expected = attention_weights(query, key, mask, causal=causal) @ value
+    assert_allclose(found, expected, atol=1e-5)
+    assert_allclose(*(tape.gradient(y, inputs, value) for y in (found, expected)), atol=1e-4)

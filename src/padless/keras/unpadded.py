@@ -6,6 +6,7 @@ from keras import ops
 
 from padless.core.heads import merge_heads, split_heads
 from padless.core.ops import Tensor
+from padless.keras.functional import LONGEST_AT_ONCE
 
 
 class Unpadded:
@@ -24,6 +25,8 @@ class Unpadded:
         self.kept = kept
 
         longest = ops.max(self.cell_of_token % self.length, initial=0) + 1
+        if (real.shape[1] or 0) > LONGEST_AT_ONCE:  # attention goes in blocks only if it knows the length
+            longest = self.length
         self.mask = real[:, :longest]
         pieces = self.token_of_cell[:, :longest, None] * num_heads + ops.arange(num_heads)
         self.piece_of_place = split_heads(ops, pieces, num_heads)[..., 0]  # (batch, heads, longest)
