@@ -1,13 +1,13 @@
 """What a user may set for a run. Whatever is left out follows from the data and the budget."""
 
-import tomllib
 from typing import Annotated, Any
 
 import msgspec
 
 from padless.core.errors import PadlessError
 from padless.core.settings import Activation, Positions, check_positive, check_rate
-from padless.data.lines import File, read_lines
+from padless.data.lines import File
+from padless.data.settings_file import read_settings
 from padless.data.tokenizer import SMALLEST_VOCABULARY
 
 LONGEST_RUN_MINUTES = 60 * 24 * 366
@@ -41,7 +41,7 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     def of(cls, given: dict[str, Any], config: File | None = None) -> "Options":
         """Those `given`, and for the rest those in the TOML file `config`."""
         given = {name: value for name, value in given.items() if value is not None}
-        filed = {} if config is None else _read_toml(config)
+        filed = {} if config is None else read_settings(config, cls._checked)
         if given.keys() & {"minutes", "steps"}:  # either budget replaces the file's
             filed |= {"minutes": None, "steps": None}
         options = cls._checked(filed | given, "")
@@ -70,13 +70,3 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
         except msgspec.ValidationError as error:
             problem, _, name = str(error).replace("`", "").rpartition(" - at $.")
             raise PadlessError(f"{where}{name} cannot be {values[name]!r}. {problem}.") from None
-
-
-def _read_toml(path: File) -> dict[str, Any]:
-    try:
-        table = tomllib.loads("\n".join(read_lines(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise PadlessError(f"{path} is not valid TOML: {error}") from None
-    values = {name.lower().replace("-", "_"): value for name, value in table.items()}
-    Options._checked(values, f"{path}: ")
-    return values

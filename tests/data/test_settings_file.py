@@ -1,0 +1,36 @@
+import pytest
+
+from padless import PadlessError
+from padless.training.options import Options
+
+
+def read(tmp_path, content):
+    (tmp_path / "run.toml").write_text(content, "utf-8")
+    return Options.of({}, tmp_path / "run.toml")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'steps = 1000\npositions = "rotary"\nlearning_rate = 3e-4\ngated = true',
+        '[model]\npositions = "rotary"\ngated = true\n[training]\nsteps = 1e3\nLearning-Rate = 0.0003',
+        'steps =\xa0"1000"\npositions = "ROTARY "\nlearning_rate = "3e-4"\ngated = "True"',
+    ],
+    ids=["clean", "sections", "strings"],
+)
+def test_every_form_gives_the_same_settings(tmp_path, content):
+    assert read(tmp_path, content) == Options(steps=1000, positions="rotary", learning_rate=3e-4, gated=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("d_model = 64\n[small]\nd-model = 32", "line 3: d_model is set twice"),
+        ("steps = 5\nlr = 0.1", "line 2: 'lr' is not one of"),
+        ('# seed = 1\nsteps = "many"', "line 2: steps cannot be 'many'"),
+        ("steps: 5", "not valid TOML.*line 1.*dropout = 0.1"),
+    ],
+)
+def test_mistakes_are_named_with_their_line(tmp_path, content, message):
+    with pytest.raises(PadlessError, match=message):
+        read(tmp_path, content)
