@@ -1,14 +1,16 @@
 """The texts that a model is run on, as plain lines or as columns of a table, and its answers beside them."""
 
-import csv
 import json
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
 
-from padless.data.columns import NUMBER, Columns, as_list, find_texts, read_text_table
+from padless.core.errors import PadlessError
+from padless.data.columns import Columns, as_list, find_texts, read_text_table
 from padless.data.lines import File, read_blocks
-from padless.data.tables import Row, is_table
+from padless.data.rows import Row, plain_name
+from padless.data.spreadsheet import write_rows
+from padless.data.tables import is_table
 from padless.data.tokenizer import Text
 
 ROWS_AT_ONCE = 4096
@@ -30,8 +32,16 @@ class Inputs:
         self.file, self.encoding, self.table = file, encoding, None
         if text or pairs or is_table(file):
             self.table = read_text_table(file, [*as_list(text), *usual], encoding)
-            has_usual = self.table.has_header and set(usual) <= set(self.table.columns)
+            has_usual = self.table.has_header and set(map(plain_name, usual)) <= set(
+                map(plain_name, self.table.columns)
+            )
             self.places = find_texts(self.table, text or (usual if has_usual else None))
+
+    def single(self, verb: str) -> "Inputs":
+        """Itself, for a command that takes no pairs."""
+        if self.table and len(self.places) > 1:
+            raise PadlessError(f"{verb} takes one column. Name it with --text. {self.table.listing()}")
+        return self
 
     def blocks(self) -> Iterator[tuple[list[Row], list[Text]]]:
         """As they arrive: rows, which plain lines lack, and texts."""
@@ -55,25 +65,17 @@ class Answers:
         self.names = list(names)
         while table and set(self.names) & set(table.columns):
             self.names = [f"new_{name}" for name in self.names]
-        self.csv = csv.writer(out, delimiter=table.separator if table else "\t", lineterminator="\n")
-        if table and table.has_header and table.sample[0].record is None:
-            self.csv.writerow(map(inert, [*table.columns, *self.names]))
+        self.separator = table.separator if table else "\t"
+        self.is_json = bool(table and table.sample[0].record is not None)
+        if table and table.has_header and not self.is_json:
+            write_rows(out, [[*table.columns, *self.names]], self.separator)
 
     def write(self, rows: list[Row], answers: Sequence[Sequence[Any]]) -> None:
-        for row, answer in zip(rows or [Row(0, [])] * len(answers), answers, strict=True):
-            if row.record is None:
-                self.csv.writerow(inert("" if cell is None else str(cell)) for cell in [*row.cells, *answer])
-            else:
-                print(
-                    json.dumps(row.record | dict(zip(self.names, answer, strict=True)), ensure_ascii=False),
-                    file=self.out,
-                )
+        answered = zip(rows or [Row(0, [])] * len(answers), answers, strict=True)
+        if self.is_json:
+            for row, answer in answered:
+                record = (row.record or {}) | dict(zip(self.names, answer, strict=True))
+                print(json.dumps(record, ensure_ascii=False), file=self.out)
+        else:
+            write_rows(self.out, ([*row.cells, *answer] for row, answer in answered), self.separator)
         self.out.flush()
-
-
-def inert(cell: str) -> str:
-    """A cell that a spreadsheet will not run as a formula."""
-    is_formula = (
-        cell.lstrip().startswith(("=", "+", "-", "@")) and len(cell) > 1 and not NUMBER.fullmatch(cell)
-    )
-    return f"'{cell}" if is_formula else cell

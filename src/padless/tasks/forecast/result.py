@@ -1,14 +1,13 @@
 """A forecast with its backtest, and the forms that it is shown in."""
 
-import csv
 from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 
-from padless.data.inputs import inert
 from padless.data.lines import File
 from padless.data.series.read import Series
+from padless.data.spreadsheet import write_rows
 from padless.tasks.forecast.backtest import LEVELS, LOWER, MEDIAN, TITLES, UPPER, Backtest
 
 GAPS_SHOWN = 3
@@ -67,8 +66,8 @@ class Forecast:
         }
 
     def write_csv(self, out: IO[str]) -> None:
-        rows, writer = self.rows, csv.writer(out, lineterminator="\n")
-        writer.writerows([rows[0], *([inert(str(cell)) for cell in row.values()] for row in rows)])
+        rows = self.rows
+        write_rows(out, [rows[0], *(row.values() for row in rows)])
 
     def report(self) -> str:
         """The backtest as a table, and the verdict."""

@@ -1,0 +1,70 @@
+"""A table, whatever it was read from: named columns, and rows of strings."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from padless.core.errors import PadlessError
+
+SAMPLE_LINES = 1000  # that decide the layout
+NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
+# Also as a spreadsheet shows one: -$1,234.50 or 5%.
+SHOWN_NUMBER = re.compile(r"\s*[-+]?[$€£¥]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?[%$€£¥]?\s*")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    record: dict[str, Any] | None = None  # as JSON had it
+
+
+@dataclass
+class Table:
+    name: str
+    columns: list[str]  # "1", "2", ... if there is no header
+    sample: list[Row]  # the first rows
+    rest: Iterator[Row]
+    has_header: bool = True
+    separator: str = ","
+
+    @classmethod
+    def of(cls, name: str, columns: list[str], rows: Iterator[Row], **layout: Any) -> "Table":
+        sample = list(islice(rows, SAMPLE_LINES))
+        if not sample:
+            raise PadlessError(f"{name} has a header but no rows." if columns else f"{name} is empty.")
+        return cls(name, columns, sample, rows, **layout)
+
+    def rows(self) -> Iterator[Row]:
+        """Once only: the rest are read as they are asked for."""
+        return chain(self.sample, self.rest)
+
+    def find(self, column: str) -> int:
+        """By its name, in any letter case; or by its number, from 1."""
+        for spelling in str, plain_name:
+            places = [n for n, name in enumerate(self.columns) if spelling(name) == spelling(column)]
+            if len(places) == 1:
+                return places[0]
+        if column.isdecimal() and 0 < int(column) <= len(self.columns):
+            return int(column) - 1
+        raise PadlessError(f"{self.name} has no single column called {column!r}. {self.listing()}")
+
+    def listing(self) -> str:
+        ending = "." if self.has_header else " (it has no header)."
+        return f"Its columns are: {', '.join(self.columns)}{ending}"
+
+
+def plain_name(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def as_cell(value: Any) -> str:
+    """A value from JSON or from a data frame."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if (text := str(value)) in ("None", "nan", "NaT", "<NA>") else text
