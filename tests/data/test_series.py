@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from padless import PadlessError
+from padless import PadlessError, PadlessWarning
 from padless.data.series.read import read_series
 
 DAYS = [date(2024, 2, 20) + timedelta(n) for n in range(40)]
@@ -65,10 +65,15 @@ FORMS = {
     ],
     "mixed epochs": ["unix,close", *rows(lambda day, price: f"{epoch(day) * 1000 ** (day.day % 4)},{price}")],
     "repeats": ["Date,Close", f"{DAYS[0]},1", *PLAIN, PLAIN[-1]],
+    "a total": ["Date,Close", *PLAIN, 'Total,"127,575.00"'],
+    "dates in a title": ["Period,2024-02-20,2024-03-30", "Date,Close,Volume", *rows("{},{},9".format)],
+    "a date in three columns": ["Year,Month,Day,Sales", *rows("{0.year},{0.month},{0.day},{1}".format)],
+    "chinese": ["日期,收盘", *rows("{0.year}年{0.month}月{0.day}日,{1}".format)],
     "wandering": ["at,price", *rows(lambda day, price: f"{day} 00:0{int(day.day % 9 == 0)}:00 UTC,{price}")],
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*total")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_series(write, form):
     series = read_series(write(FORMS[form]))
@@ -95,6 +100,35 @@ def test_times_are_pythons(write, start, seconds, style):
     times = [start.replace(microsecond=0) + timedelta(seconds=n * seconds) for n in range(5)]
     series = read_series(write(f"{style.format(time)},1.5" for time in times))
     assert [series.stamp(n) for n in range(5)] == [time.isoformat() for time in times]
+
+
+@pytest.mark.parametrize(
+    ("header", "stamps", "first", "last"),
+    [
+        ("at", ["2024013122", "2024013123", "2024020100"], "2024-01-31T22:00:00", "2024-02-01T00:00:00"),
+        ("date,hour", [f"2024-01-31,{n}" for n in (9, 10, 11)], "2024-01-31T09:00:00", "2024-01-31T11:00:00"),
+        ("year,month", ["2023,Nov", "2023,Dec", "2024,Jan"], "2023-11-01", "2024-01-01"),
+        ("month", ["Nov-23", "Dec-23", "Jan-24"], "2023-11-01", "2024-01-01"),
+        ("month", ["202311", "202312", "202401"], "2023-11-01", "2024-01-01"),
+        ("date", ["Q3 2023", "Q4 2023", "Q1 2024"], "2023-07-01", "2024-01-01"),
+        ("date", ["31/12/67", "31/12/68", "31/12/69"], "1967-12-31", "1969-12-31"),
+    ],
+)
+def test_other_spellings_of_time(write, header, stamps, first, last):
+    series = read_series(write([f"{header},value", *(f"{stamp},1.5" for stamp in stamps)]))
+    assert (len(series), series.stamp(0), series.stamp(2)) == (3, first, last)
+
+
+def test_rows_out_of_order_are_sorted_and_reported(write):
+    with pytest.warns(PadlessWarning, match="out of order, such as line 4"):
+        series = read_series(write(["Date,Close", PLAIN[0], PLAIN[2], PLAIN[1], *PLAIN[3:]]))
+    assert_allclose(series.values[0, 0], PRICES)
+
+
+def test_spellings_of_a_series_are_one_unless_both_have_a_value_at_once(write):
+    lines = ["date,store,sales", *rows("{},North,{}".format), *rows("{},South,{}".format)]
+    assert read_series(write([*lines, "2024-03-31,NORTH.,1"])).series == ["North", "South"]
+    assert read_series(write([*lines, *rows("{},north,{}".format)])).series == ["North", "South", "north"]
 
 
 def test_offsets_are_taken_to_utc(write):
@@ -148,6 +182,7 @@ def test_marks_for_missing_values_are_gaps(write):
     assert series.gaps() == [{"from": "2024-02-25", "steps": 2}]
 
 
+@pytest.mark.filterwarnings("ignore:.*out of order")
 @pytest.mark.parametrize(
     ("lines", "message", "mend"),
     [
@@ -161,7 +196,27 @@ def test_marks_for_missing_values_are_gaps(write):
         ),
         (["Date,Close,b", *rows("{},,{}".format)], "'Close' is empty.*--target", {"target": "b"}),
         (["Date,Close", *PLAIN[:9], f"{DAYS[9]},abc"], "line 11: 'abc' in 'Close' is not a number", None),
-        (["Date,Close", *PLAIN, "Total,5"], "line 42: 'Total' in 'Date' is not a date", None),
+        (["Date,Close", *PLAIN, "Later,5"], "line 42: 'Later' in 'Date' is not a date", None),
+        (["Date;Sales", *rows("{};1.234".format)], "point in '1.234'.*--decimal", {"decimal": ","}),
+        (["Date,Sales", f"{DAYS[0]},990", *rows("{},1.010".format, DAYS[1:])], "--decimal", {"decimal": ","}),
+        (["Date,Close", *rows("{},{:,}".format)], "line 1: .*header names fewer", None),
+        (["Date,Close", *PLAIN[:9], f"{DAYS[9]},12 15"], "line 11: '12 15' in 'Close' is not a number", None),
+        (
+            ["Date,Close", *rows("{:%y-%m-%d},{}".format)],
+            "'24-02-20'.*--date-order ymd",
+            {"date_order": "ymd"},
+        ),
+        (["Date,Close", *rows("{:%Y-W%W-%u},{}".format)], "line 2: '2024-W08-2'.*like 2024-01-31", None),
+        (
+            ["unix,close", *rows(lambda day, price: f"{epoch(day):.5E},{price}")],
+            "has rounded the stamps",
+            None,
+        ),
+        (
+            ["date,store,sales", *rows("{},A,{}".format), *rows("{},,1".format)],
+            "line 42: 'store' is empty",
+            None,
+        ),
         (["Date,Close", *PLAIN, "2204-04-01,5"], "mistyped date", None),
         (["Date,k,Close", *rows("{},1,{}".format), *rows("{},2,1".format)], "--series", {"series": "k"}),
     ],

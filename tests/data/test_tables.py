@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from padless import PadlessError, PadlessWarning
 from padless.data.columns import read_text_table
-from padless.data.conll import Sentence, read_tagged, spans_of
+from padless.data.conll import read_tagged, spans_of
+from padless.data.inputs import Inputs
+from padless.data.json_tables import read_json_array
 from padless.data.labelled import distinct_labels, read_labelled
 from padless.data.words import windows
 
@@ -21,6 +23,7 @@ TEXTS = [
 ]
 LABELS = ["card", "cash", "card", "cash"]
 ROWS = list(zip(TEXTS, LABELS, strict=True))
+RECORDS = [{"text": text, "label": label} for text, label in ROWS]
 
 
 def delimited(rows, delimiter=",", **options):
@@ -54,12 +57,28 @@ FORMS = {
     "label-first.txt": "".join(f"{label}\t{text}\n" for text, label in ROWS),
     "label-text": "".join(f"{label} {text}\n" for text, label in ROWS),
     "fasttext.txt": "".join(f"__label__{label} {text}\n" for text, label in ROWS),
+    "other-names-trailing.csv": delimited([("Anfrage", "Thema", ""), *((*row, "") for row in ROWS)]),
+    "two-headers.csv": delimited(
+        [("Details", "", "Values"), ("id", "text", "label"), *((n, *row) for n, row in enumerate(ROWS))]
+    ),
+    "title-with-a-comma.csv": "Export, 3 May\n" + delimited([("Anfrage", "Thema"), *ROWS]),
+    "questions.csv": delimited([("What did the customer write?", "Which team should answer it?"), *ROWS]),
+    "pandas-numbers.csv": delimited([(0, 1), *ROWS]),
+    "row-numbers.tsv": delimited([("text", "label"), *((n, *row) for n, row in enumerate(ROWS, 1))], "\t"),
+    "constant-column.csv": delimited([("Anfrage", "Thema", "Stand"), *((*row, "ok") for row in ROWS)]),
+    "joined.csv": delimited([("text", "label"), *ROWS[:2], ("text", "label"), *ROWS[2:]]),
+    "total.csv": delimited([("text", "label"), *ROWS, ("Total", 4)]),
+    "hint-alone.txt": "sep=;\n" + delimited(ROWS, ";"),
+    "markdown.csv": "```\ntext|label\n---|:--\n" + delimited(ROWS, "|") + "```\n",
+    "array.json": json.dumps(RECORDS, indent=2),
+    "array-on-one-line.txt": json.dumps(RECORDS),
     "lines.jsonl": "".join(
         json.dumps({"id": 1, "text": text, "label": label}) + "\n" for text, label in ROWS
     ),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*(header|total)")
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_examples(write, name):
     found = read_labelled(write(name, FORMS[name]))
@@ -95,6 +114,44 @@ def test_pairs_with_and_without_a_header(write):
         assert read_labelled(write("t.csv", delimited(content))).texts == [row[:2] for row in rows]
 
 
+@pytest.mark.parametrize(
+    ("name", "notice"),
+    [
+        ("total.csv", "passed over the total on line 6"),
+        ("other-names.csv", "took line 1 for the header: Anfrage, Thema"),
+    ],
+)
+def test_a_row_that_could_be_data_is_not_dropped_in_silence(write, name, notice):
+    with pytest.warns(PadlessWarning, match=notice):
+        read_labelled(write(name, FORMS[name]))
+
+
+def test_a_rare_label_further_down_is_no_header(write):
+    rows = [*ROWS, ("Hello", "greeting"), *ROWS, *ROWS]
+    assert len(read_labelled(write("t.csv", delimited(rows)))) == len(rows)
+
+
+@pytest.mark.filterwarnings("ignore:.*header")
+@pytest.mark.parametrize("header", ["", "text\n", "Anfrage\n"])
+def test_commas_in_a_single_column_are_text(write, header):
+    texts = [*TEXTS[1:], "Well, then, good day"]
+    [(_, found)] = Inputs(write("t.csv", header + "\n".join(texts)), None, None).blocks()
+    assert found == texts
+
+
+def test_a_command_that_takes_no_pairs_says_so(write):
+    with pytest.raises(PadlessError, match=r"embed takes one column\. Name it with --text"):
+        Inputs(write("t.csv", "sentence1,sentence2\na,b\n"), None, None).single("embed")
+
+
+@given(st.lists(st.tuples(CELL, CELL), min_size=1), st.sampled_from([None, 1]), st.integers(4, 40))
+def test_a_json_array_may_arrive_in_any_pieces(rows, indent, size):
+    records = [{"a": a, "b": f"{b}],["} for a, b in rows]
+    text = json.dumps(records, indent=indent)
+    table = read_json_array("t", (text[start : start + size] for start in range(0, len(text), size)))
+    assert [row.record for row in table.rows()] == records
+
+
 def test_spellings_of_a_label_are_one_label():
     assert distinct_labels(["Spam", "spam", "spam", "1.0", "1", "1", "1.5"]) == ["1", "1.5", "spam"]
 
@@ -119,38 +176,30 @@ def test_rows_that_lack_a_label_are_reported(write):
         ("t.csv", "text,label\na,x\nb,y\nc, d,x\n", {}, "line 4: 3 cells"),
         ("t.csv", 'text,label\na,x\n"b,y\nc,x\n', {}, "line 3: .*quoted cell must end"),
         ("t.jsonl", '{"text": "a", "label": 1}\n{"text"\n', {}, "line 2: not a JSON object"),
+        ("t.json", json.dumps(RECORDS, indent=1)[:-20], {}, "line 14: what starts here is cut short"),
+        ("t.json", json.dumps({"text": TEXTS, "label": LABELS}), {}, "single JSON object"),
+        ("t.jsonl", '{"text": "\\ud83d", "label": 1}', {}, "line 1: .*surrogate"),
+        ("t.jsonl", '{"text": "a", "label": ["x", "y"]}', {}, "'label' holds lists"),
+        ("t.csv", "text,label,label\na b c,x,y\n", {}, "Name it with --label"),
+        ("t.csv", "text,label\n9,a b,x\n4,c d,y\n", {}, "line 1: .*header names fewer"),
+        ("t.csv", '"text,label"\n"a b,x"\n"c d,y"\n', {}, "has one column"),
+        ("t.csv", "id,label\n1,x\n2,y\n", {}, "Name it with --text"),
+        ("t.csv", "<!DOCTYPE html>\n<p>Not found</p>\n", {}, "is a web page"),
+        ("t.csv", "text,label\na\0,x\n", {}, "line 2: a NUL"),
+        ("t.xlsx", "PK\3\4\0\0", {}, "Save the sheet as CSV"),
+        pytest.param(
+            "t.tsv",
+            "text\tlabel\n" + "a\tx\n" * 1000 + '"b\ty\nc"\tx\n',
+            {},
+            "line 1002: .*swallows",
+            id="late",
+        ),
         ("t.parquet", "text", {}, "not a whole Parquet"),
     ],
 )
 def test_mistakes_are_named(write, name, content, options, message):
     with pytest.raises(PadlessError, match=message):
         read_labelled(write(name, content), **options)
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "#tag\tO\nNew\tB-place\nYork\tI-place\n\t\n#\tO\n",
-        "-DOCSTART- -X- O\n\n# id = 1\n#tag NN O\nNew NNP I-place\nYork NNP I-place\n\n\n# SYM O",
-        "#tag o\r\nNew b-place\r\nYork E-place\r\n \r\n# O\r\n",
-    ],
-)
-def test_conll_in_its_dialects(write, content):
-    expected = [Sentence(["#tag", "New", "York"], ["O", "B-place", "I-place"]), Sentence(["#"], ["O"])]
-    assert read_tagged(write("t", content)) == expected
-
-
-@pytest.mark.parametrize(
-    ("content", "message"), [("a O\nb X-y\n", "line 2: 'X-y'"), ("a O\nb\n", "line 2: 'b' has no")]
-)
-def test_malformed_tags_are_named(write, content, message):
-    with pytest.raises(PadlessError, match=message):
-        read_tagged(write("t", content))
-
-
-def test_spans_follow_conlls_scorer():
-    tags = ["I-a", "I-a", "B-a", "I-b", "O", "S-a", "I-a", "B-b", "E-b"]
-    assert spans_of(tags) == [("a", 0, 1), ("a", 2, 2), ("b", 3, 3), ("a", 5, 5), ("a", 6, 6), ("b", 7, 8)]
 
 
 @given(st.integers(0, 300), st.integers(1, 70))

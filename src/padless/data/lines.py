@@ -16,6 +16,11 @@ from padless.core.errors import PadlessError
 File = str | os.PathLike[str]
 BLOCK_BYTES = 2**18
 LONGEST_LINE = 10**6  # characters
+MENDS = {
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], "Save the sheet as CSV UTF-8."),
+    **dict.fromkeys([".docx", ".doc", ".odt", ".pdf"], "Save it as plain text."),
+    **dict.fromkeys([".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"], "Unpack it; only .gz is read."),
+}
 
 
 def read_lines(path: File, encoding: str | None = None) -> list[str]:
@@ -67,15 +72,15 @@ def read_text(path: File | None, encoding: str | None = None) -> Iterator[str]:
         except UnicodeError as error:
             if _is_gzip(path):
                 deque(pieces, maxlen=0)  # damage shows for certain only in the checksum at the end
-            if b"\0" in data:
-                raise _binary(name) from None
             line += data[: getattr(error, "start", 0)].count(b"\n")
+            if b"\0" in data or suffix_of(path) in MENDS:
+                raise _binary(path, line) from None
             raise PadlessError(
                 f"{name}, line {line}: not {encoding} text. If it is text, name its encoding, such as "
                 "--encoding cp1252 for Western European Windows, or save it as UTF-8."
             ) from None
         if "\0" in text:
-            raise _binary(name)
+            raise _binary(path, line + text.count("\n", 0, text.index("\0")))
         if text:
             yield text
         line += text.count("\n")
@@ -124,5 +129,10 @@ def _is_gzip(path: File | None) -> bool:
     return name_of(path).lower().endswith(".gz")
 
 
-def _binary(name: str) -> PadlessError:
-    return PadlessError(f"{name} is a binary file, not text. Unpack it, or export it as plain text.")
+def _binary(path: File | None, line: int) -> PadlessError:
+    if mend := MENDS.get(suffix_of(path)):
+        return PadlessError(f"{path} is a binary file, not text. {mend}")
+    return PadlessError(
+        f"{name_of(path)}, line {line}: a NUL byte, as in a binary file. "
+        "Unpack it, export it as plain text, or remove the NUL."
+    )

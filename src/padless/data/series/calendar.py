@@ -17,6 +17,11 @@ UNITS = {
 }
 
 
+def distinct(numbers: np.ndarray) -> np.ndarray:
+    """In order. Asked for counts, NumPy sorts, which is many times faster here than its hashing."""
+    return np.unique(numbers, return_counts=True)[0]
+
+
 class Calendar(msgspec.Struct, frozen=True):
     """Numbers those moments consecutively. Times are microseconds since 1970."""
 
@@ -28,7 +33,7 @@ class Calendar(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, times: np.ndarray, where: str) -> "Calendar":
-        times = np.unique(times)
+        times = distinct(times)
         if len(times) < 3:
             raise PadlessError(f"{where} has only {len(times)} different stamps, too few to make a series")
         usual = int(np.quantile(np.diff(times), 0.4, method="lower"))

@@ -1,24 +1,25 @@
 """From a user's export to values on a regular grid of time, with an account of what was understood."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from padless.core.errors import PadlessError
+from padless.core.errors import PadlessError, notify
 from padless.core.settings import check_choice
 from padless.data.columns import Columns, as_list
-from padless.data.series.calendar import Calendar
+from padless.data.rows import Table, plain_name
+from padless.data.series.calendar import Calendar, distinct
 from padless.data.series.frames import LINE, read_frame
-from padless.data.series.numbers import are_numbers, bare, decimal_mark, parse_numbers
-from padless.data.series.stamps import DAY, SECOND, TIME, Stamps, parse_stamps
-from padless.data.tables import Table, plain_name
+from padless.data.series.numbers import are_numbers, decimal_mark, is_numeric, parse_numbers
+from padless.data.series.stamps import DAY, SECOND
+from padless.data.series.times import find_time_column, read_stamps
 
 CLOSING_NAMES = "adjclose", "close", "closelast", "closeprice", "closingprice", "price", "last"
 PRICE_NAME = re.compile("close|price|^(open|high|low|last)")
-TIME_NAME = re.compile("date|time|^(unix|epoch|year|month|day|ds|ts|period)$")
 SERIES_NAMES = (
     "symbol",
     "ticker",
@@ -104,20 +105,18 @@ def read_series(
     """`source` is a file, a data frame, or a list of files that continue each other."""
     if isinstance(source, Series):
         return source
-    check_choice("date_order", date_order or "dmy", Literal["dmy", "mdy"])
+    check_choice("date_order", date_order or "dmy", Literal["dmy", "mdy", "ymd"])
     check_choice("decimal", decimal or ".", Literal[".", ","])
-    name, frame = read_frame(source if isinstance(source, list) else [source], encoding)
+    name, frame, separator = read_frame(source if isinstance(source, list) else [source], encoding)
     columns = Table(name, frame.columns[:-1], [], iter([]))
 
     def find(column: str) -> str:
         return columns.columns[columns.find(column)]
 
-    time, time_like = _time_column(frame, time and find(time), name)
+    time, time_like = find_time_column(frame, time and find(time), name)
     sample = frame.gather_every(len(frame) // 2000 + 1)
-    numeric = [
-        column for column in columns.columns if column not in time_like and _is_numeric(sample[column])
-    ]
-    stamps = _stamps(frame, time, date_order, name)
+    numeric = [column for column in columns.columns if column not in time_like and is_numeric(sample[column])]
+    stamps = read_stamps(frame, time, date_order, name)
     frame = _stamped_rows(frame.with_columns(stamps.times.alias("\ntime")), time, numeric, name)
 
     series = (
@@ -132,14 +131,9 @@ def read_series(
         if as_list(target) == ["all"]
         else list(map(find, as_list(target))) or [_usual_target(choices, columns)]
     )
-    mark = decimal_mark(
-        [frame[c] if c in targets + covariates else sample[c] for c in {*numeric, *targets, *covariates}],
-        decimal,
-        name,
-    )
-    values = np.array(
-        [parse_numbers(frame[c], mark, frame[LINE], name).to_numpy() for c in targets + covariates]
-    )
+    wanted = [frame[column] for column in targets + covariates]
+    mark = decimal or decimal_mark(wanted, [sample[column] for column in numeric], separator, name)
+    values = np.array([parse_numbers(cells, mark, frame[LINE], name).to_numpy() for cells in wanted])
     for column, found in zip(targets + covariates, values, strict=True):
         if np.isnan(found).all():
             raise PadlessError(
@@ -151,8 +145,8 @@ def read_series(
     used = (
         used if times[used[-1]] >= times[used[0]] else used[::-1]
     )  # oldest first, so that the latest repeat wins
-    labels = frame[series].str.strip_chars().to_numpy() if series else np.zeros(len(frame), str)
-    names, owners = np.unique(labels[used], return_inverse=True)
+    names, owners = _owners(frame[used], series, name) if series else ([""], np.zeros(len(used), int))
+    _note_disorder(times[used], owners, frame[LINE].to_numpy()[used], name)
     calendar = Calendar.of(times[used], name)
     numbers = calendar.place(times[used])
     grid, repeats = _on_grid(values[:, used], owners, numbers - numbers.min(), name)
@@ -160,7 +154,7 @@ def read_series(
         name,
         time,
         series,
-        names.tolist(),
+        names,
         targets,
         covariates,
         grid,
@@ -172,49 +166,6 @@ def read_series(
     )
 
 
-def _is_numeric(cells: pl.Series) -> bool:
-    return are_numbers(cells).sum() >= max(0.8 * bare(cells).count(), 1)
-
-
-def _time_column(frame: pl.DataFrame, named: str | None, name: str) -> tuple[str, list[str]]:
-    """The column to use, and all that hold times. Written dates come first: epochs are wrong more often."""
-    written, counted, sample = [], [], frame.head(300)
-    for column in frame.columns[:-1]:
-        is_named = column == named or bool(TIME_NAME.search(plain_name(column)))
-        found = max(
-            (parse_stamps(sample[column], order, is_named, name) for order in ("dmy", "mdy")),
-            key=lambda s: s.times.count(),
-        )
-        if found.times.count() >= 0.8 * len(sample):
-            steps = found.times.drop_nulls().diff().drop_nulls()
-            runs_one_way = (
-                max((steps >= 0).sum(), (steps <= 0).sum()) >= 0.95 * len(steps) and steps.abs().sum()
-            )
-            if not _is_numeric(sample[column]):
-                written.append(column)
-            elif is_named or (
-                runs_one_way and (column == frame.columns[0] or steps.n_unique() < len(steps) / 4)
-            ):
-                counted.append(column)
-    if named is None and not written + counted:
-        raise PadlessError(
-            f"{name} has no column of dates or times. Add one, or name it with --time. "
-            f"Its columns are: {', '.join(frame.columns[:-1])}."
-        )
-    return named or (written + counted)[0], written + counted
-
-
-def _stamps(frame: pl.DataFrame, time: str, order: str | None, name: str) -> Stamps:
-    cells = frame[time]
-    for clock in frame.drop(LINE, time).get_columns():  # the time of day may have a column of its own
-        head = clock.head(50).str.strip_chars().str.to_lowercase()
-        if (head.str.contains(f"^{TIME}$") & head.str.contains(":")).all() and not cells.head(
-            50
-        ).str.contains(":").any():
-            cells = cells + " " + clock
-    return parse_stamps(cells, order, True, name)
-
-
 def _stamped_rows(frame: pl.DataFrame, time: str, numeric: list[str], name: str) -> pl.DataFrame:
     """A row with no stamp and no number is a note, or the header of a file that was joined on."""
     odd = frame.filter(pl.col("\ntime").is_null())
@@ -224,8 +175,8 @@ def _stamped_rows(frame: pl.DataFrame, time: str, numeric: list[str], name: str)
     if len(odd) == len(frame) or has_value.any():
         row = odd.row(int(has_value.arg_max() or 0), named=True)
         raise PadlessError(
-            f"{name}, line {row[LINE]}: {row[time]!r:.40} in {time!r} is not a date or time. Mend or "
-            "remove that row, or name another column with --time."
+            f"{name}, line {row[LINE]}: {row[time]!r:.40} in {time!r} is not a date or time. Write it "
+            "like 2024-01-31 or 2024-01-31 16:00, remove that row, or name another column with --time."
         )
     return frame.drop_nulls("\ntime")
 
@@ -240,6 +191,34 @@ def _series_column(frame: pl.DataFrame, columns: list[str], numeric: list[str]) 
             if (is_named and column not in numeric) or (apart > 1.2 * stamps and apart > 0.95 * len(frame)):
                 return column
     return None
+
+
+def _owners(frame: pl.DataFrame, column: str, name: str) -> tuple[list[str], np.ndarray]:
+    """The names of the series, and which one each row belongs to."""
+    labels = frame[column].str.strip_chars()
+    if 0 < (labels == "").sum() < len(labels):
+        line = frame[LINE].filter(labels == "")[0]
+        raise PadlessError(f"{name}, line {line}: {column!r} is empty. Name the series on every row.")
+    spellings = labels.value_counts(name=LINE).sort(LINE, column)[column]
+    keys = {one: unicodedata.normalize("NFKC", one).casefold().rstrip(".") for one in spellings}
+    commonest = {key: one for one, key in keys.items()}
+    if len(commonest) < len(keys):
+        # "North" and "north" are one series, unless each has its own value for some time.
+        merged, times = labels.replace({one: commonest[key] for one, key in keys.items()}), frame["\ntime"]
+        if pl.DataFrame([merged, times]).n_unique() == pl.DataFrame([labels, times]).n_unique():
+            labels = merged
+    return labels.unique().sort().to_list(), labels.rank("dense").to_numpy().astype(int) - 1
+
+
+def _note_disorder(times: np.ndarray, owners: np.ndarray, lines: np.ndarray, name: str) -> None:
+    """A spreadsheet swaps day and month wherever both are 12 or less, which only the order gives away."""
+    order = np.argsort(owners, kind="stable")
+    goes_back = (np.diff(times[order]) < 0) & (np.diff(owners[order]) == 0)
+    if goes_back.any():
+        notify(
+            f"{name}: {goes_back.sum():,} row(s) are out of order, such as line "
+            f"{lines[order][1:][goes_back][0]}, and were sorted. Check that their dates are right."
+        )
 
 
 def _usual_target(choices: list[str], columns: Table) -> str:
@@ -265,7 +244,7 @@ def _usual_target(choices: list[str], columns: Table) -> str:
 def _on_grid(values: np.ndarray, owners: np.ndarray, steps: np.ndarray, name: str) -> tuple[np.ndarray, int]:
     """And how many rows repeated a stamp."""
     shape = int(owners.max()) + 1, len(values), int(steps.max()) + 1
-    if shape[2] > 10 * len(np.unique(steps)):
+    if shape[2] > 10 * len(distinct(steps)):
         raise PadlessError(
             f"{name}: over nine steps in ten are missing. "
             "Look for a mistyped date, or resample it to a regular step."

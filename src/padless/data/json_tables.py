@@ -1,0 +1,74 @@
+"""Tables in JSON, as they are read: an object on each line, or one array of objects."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from padless.core.errors import PadlessError
+from padless.data.lines import LONGEST_LINE
+from padless.data.rows import SAMPLE_LINES, Row, Table, as_cell
+
+Records = Iterator[tuple[int, dict[str, Any]]]  # each with its line
+FORMS = "Give one whole object a line, or one array of objects."
+BEFORE_ITEM = re.compile(r"\s*([\[,])\s*")
+SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def read_json_lines(name: str, lines: Iterable[str]) -> Table:
+    def parse(number: int, line: str) -> dict[str, Any]:
+        try:
+            value = json.loads(line)
+        except (ValueError, RecursionError):
+            value = None
+        return _checked(value, line, name, number)
+
+    return _table(name, ((n, parse(n, line)) for n, line in enumerate(lines, 1) if line.strip()))
+
+
+def read_json_array(name: str, pieces: Iterable[str]) -> Table:
+    """An array of strings is a column called "text"."""
+    return _table(name, _items(name, pieces))
+
+
+def _items(name: str, pieces: Iterable[str]) -> Records:
+    decode, text, done, line, number = json.JSONDecoder().raw_decode, "", 0, 1, 0
+    for piece in pieces:
+        text, done = text[done:] + piece, 0
+        while (gap := BEFORE_ITEM.match(text, done)) and gap[1] == ("," if number else "["):
+            try:
+                item, end = decode(text, gap.end())
+            except (ValueError, RecursionError):
+                break  # the rest of it may be in the next piece
+            number = max(line + gap[0].count("\n"), number + 1)  # items that share a line are counted on
+            record = {"text": item} if isinstance(item, str) else item
+            yield number, _checked(record, text[done:end], name, number)
+            line, done = line + text.count("\n", done, end), end
+        if len(text) - done > LONGEST_LINE:
+            break
+    rest = text[done:]
+    if not re.fullmatch(r"\s*([\[,]\s*)?\]\s*", rest):
+        line += rest.count("\n", 0, len(rest) - len(rest.lstrip(", \t\r\n")))
+        fault = f"not JSON, or over {LONGEST_LINE:,} characters" if len(rest) > LONGEST_LINE else "not JSON"
+        raise PadlessError(f"{name}, line {line}: what starts here is cut short, or {fault}. {FORMS}")
+
+
+def _checked(value: Any, written: str, name: str, line: int) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise PadlessError(f"{name}, line {line}: not a JSON object. {FORMS}")
+    if SURROGATE.search(written):
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise PadlessError(f"{name}, line {line}: holds half of a surrogate pair. Remove it.") from None
+    return value
+
+
+def _table(name: str, records: Records) -> Table:
+    first = list(islice(records, SAMPLE_LINES))
+    if len(first) == 1 and all(isinstance(value, list | dict) for value in first[0][1].values()):
+        raise PadlessError(f"{name} is a single JSON object, with the table inside it. {FORMS}")
+    columns = list(dict.fromkeys(key for _, record in first for key in record))
+    rows = (Row(n, [as_cell(one.get(key)) for key in columns], one) for n, one in chain(first, records))
+    return Table.of(name, columns, rows)
