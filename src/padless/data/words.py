@@ -1,5 +1,6 @@
 """A text's words and tokens, lined up by where they stand in it."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -22,7 +23,7 @@ class Words:
 
     @classmethod
     def of(cls, text: str, tokenizer: Tokenizer) -> "Words":
-        ids, token_ends = tokenizer.encode_with_ends(text)
+        ids, token_ends = _encode_composed(text.replace("\xa0", " "), tokenizer)
         spans = [found.span() for found in WORD.finditer(text)]
         if not ids:  # a tokenizer drops some characters; the words still need a token to be tagged by
             ids, token_ends = [tokenizer.padding_id], np.array([len(text)])
@@ -31,6 +32,15 @@ class Words:
     def tokens_at(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
         """The token that holds the character at each place."""
         return np.searchsorted(self.token_ends, places, "right").clip(max=len(self.ids) - 1)
+
+
+def _encode_composed(text: str, tokenizer: Tokenizer) -> tuple[list[int], np.ndarray]:
+    """With accents spelled as in training, and each token's end as a place in the text as it was given."""
+    if unicodedata.is_normalized("NFC", text):
+        return tokenizer.encode_with_ends(text)
+    letters = [(unicodedata.normalize("NFC", one[0]), one.end()) for one in regex.finditer(r"\X", text)]
+    ids, ends = tokenizer.encode_with_ends("".join(letter for letter, _ in letters))
+    return ids, np.array([0, *(end for letter, end in letters for _ in letter)])[ends]
 
 
 def windows(length: int, room: int) -> Iterator[tuple[slice, slice]]:
