@@ -15,6 +15,7 @@ import torch
 
 import padless
 import padless.keras
+from padless.core import checkpoint
 from padless.tasks.translate.sentences import split_sentences
 
 ROOT = Path(__file__).parents[1]
@@ -82,6 +83,16 @@ def test_the_classifiers_learn(name, tmp_path):
     train = write_table(tmp_path / "train.csv", ["text", "label"], rows[:350])
     test = write_table(tmp_path / "test.csv", ["text", "label"], rows[350:])
     assert example(name)(train, test, epochs=6, d_model=32) > 0.9
+
+
+@pytest.mark.slow
+def test_a_task_in_one_file_learns(phrasebook, tmp_path):
+    rows = [(text, 1 + 2 * ("dog" in text) + ("park" in text)) for text in phrasebook]
+    table = write_table(tmp_path / "ratings.csv", ["text", "score"], rows)
+    script = ROOT / "examples" / "new_task.py"
+    subprocess.run([sys.executable, script, table, tmp_path / "m"], check=True, capture_output=True)
+    rater = runpy.run_path(str(script))["Rater"](checkpoint.read(tmp_path / "m"))
+    assert rater.rate(["A cat runs.", "A dog eats in the park."]) == pytest.approx([1, 4], abs=0.2)
 
 
 def test_the_price_model_learns_calm_and_wild_spells(tmp_path):

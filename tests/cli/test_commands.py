@@ -77,6 +77,13 @@ def test_each_line_is_answered_before_the_next_and_a_closed_pipe_ends_quietly(tr
         assert process.stderr.read() == ""
 
 
+def test_a_closed_pipe_ends_a_short_answer_quietly_too(trained, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with start("info", trained) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 1)
+
+
 def test_evaluate(trained, home):
     scores = json.loads(run("evaluate", trained, "a.en", "a.de", "--json", cwd=home).stdout)
     assert (scores["bleu"], scores["chrf"]) == (100, 100)

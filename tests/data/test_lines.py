@@ -75,3 +75,13 @@ def test_a_code_page_is_asked_for_and_not_guessed(write):
 def test_what_is_not_lines_of_text_is_refused(write, content, message):
     with pytest.raises(PadlessError, match=message):
         read_aligned({"a": write(content)})
+
+
+def test_a_no_break_space_is_a_space():
+    assert read_aligned({"a": ["two\xa0words"]}) == [["two words"]]
+
+
+def test_a_named_code_page_does_not_garble_a_file_in_utf8(write):
+    sides = {"a": write("café\n".encode("cp1252"), "a.fr"), "b": write("Käse\n".encode(), "b.de")}
+    with pytest.raises(PadlessError, match=r"b\.de is UTF-8, and not cp1252"):
+        read_aligned(sides, "cp1252")

@@ -215,3 +215,18 @@ def test_the_public_files_load_as_they_are(real_data):
     assert {name: len(read_labelled(real_data / name)) for name in counts} == counts
     sentences = read_tagged(real_data / "wnut17" / "train.conll")
     assert (len(sentences), sum(len(spans_of(one.tags)) for one in sentences)) == (3394, 1975)
+
+
+def test_a_number_is_one_label_however_a_spreadsheet_spells_it():
+    assert distinct_labels(["1", "1", "1.0", "1,00", "1e+00", "１", "007", "1.10"]) == ["007", "1", "1.10"]
+
+
+def test_a_spreadsheets_error_is_no_label(write):
+    with pytest.warns(PadlessWarning, match="skipped 2 row"):
+        assert read_labelled(write("t.csv", "text,label\none,a\ntwo,#N/A\nsix,#DIV/0!\n")).labels == ["a"]
+
+
+def test_the_first_words_of_plain_text_are_not_taken_for_labels(write):
+    lines = [f"{'The' if n % 4 else chr(0x100 + n)} dog runs" for n in range(200)]
+    with pytest.raises(PadlessError, match="seems to have no labels"):
+        read_labelled(write("t.txt", "\n".join(lines)))

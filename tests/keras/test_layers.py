@@ -13,6 +13,7 @@ from padless.keras import (
     MultiHeadAttention,
     TokenEmbedding,
     Transformer,
+    attention_weights,
     scaled_dot_product_attention,
     sinusoidal_positions,
 )
@@ -128,7 +129,9 @@ def test_a_length_known_only_at_run_time_is_checked_then():
 @pytest.mark.parametrize("causal", [False, True])
 def test_long_attention_goes_in_blocks_and_is_the_textbooks(causal):
     chance = np.random.default_rng(0)
-    query, key, value = inputs = [tf.constant(chance.normal(size=(2, 2, 1100, 4)), "float32") for _ in range(3)]
+    query, key, value = inputs = [
+        tf.constant(chance.normal(size=(2, 2, 1100, 4)), "float32") for _ in range(3)
+    ]
     mask = (chance.random((2, 1100)) < 0.7) & (np.arange(1100) > 2)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(inputs)

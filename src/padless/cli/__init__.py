@@ -1,6 +1,7 @@
 """Arguments in, text out. Frameworks are imported inside the commands, so that `--help` answers at once."""
 
 import gc
+import os
 import sys
 import warnings
 from typing import Any
@@ -39,7 +40,13 @@ def main() -> None:
     gc.set_threshold(200_000)
     warnings.showwarning = _show_notice
     try:
-        app(prog_name="padless")
+        try:
+            app(prog_name="padless")
+        finally:
+            sys.stdout.flush()  # left until Python exits, a closed pipe could not be caught
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for what is still buffered
+        sys.exit(1)
     except (PadlessError, OSError) as error:
         sys.exit(f"error: {error}")
     except MemoryError:

@@ -33,7 +33,7 @@ def series_options(
     covariate: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Whose past may help, such as volume.")
     ] = None,
-    date_order: Annotated[str | None, Option(help="dmy or mdy, if no date shows which.")] = None,
+    date_order: Annotated[str | None, Option(help="dmy, mdy or ymd, if no date shows which.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, if no number shows which.")] = None,
 ) -> None:
     """What every command that reads a series takes."""

@@ -23,6 +23,7 @@ FILES = CONFIG, WEIGHTS, TOKENIZER, TARGET_TOKENIZER
 COMMITTED = ".padless-saved"
 UNFINISHED = ".padless-saving-"
 WORKSPACE = ".padless-run"  # a run's lock and its tokenised data
+INTERRUPTED = "an interrupt"
 
 KINDS: dict[str, type[settings.Settings]] = {
     "MultiHeadAttention": settings.AttentionSettings,
@@ -77,6 +78,11 @@ class Checkpoint:
                     Path(folder) / WEIGHTS,
                     f"{name} is {found.get(name, 'missing')}, but {CONFIG} asks for {shapes.get(name)}",
                 )
+
+
+def is_unfinished(card: Mapping[str, Any]) -> bool:
+    """Whether the run that saved a model can be resumed."""
+    return "given" in card and card["ended_by"] in (None, INTERRUPTED)
 
 
 def damaged(path: Folder, cause: object) -> PadlessError:

@@ -2,6 +2,9 @@
 
 from typing import Any, Protocol
 
+import numpy as np
+
+NUMPY: Any = np  # as `Ops`
 Tensor = Any  # whatever the framework at hand computes with
 
 

@@ -12,8 +12,8 @@ from numpy.lib import format as npy
 Arrays = dict[str, np.ndarray]
 
 
-def write_arrays(blocks: Iterable[Mapping[str, np.ndarray]], folder: Path) -> None:
-    """A file for each name, holding the blocks' arrays of that name one after another."""
+def write_arrays(blocks: Iterable[Mapping[str, np.ndarray]], folder: Path) -> dict[str, int]:
+    """A file for each name, with the blocks' arrays of that name one after another. Gives their lengths."""
     folder.mkdir(exist_ok=True)
     files: dict[str, tuple[IO[bytes], dict[str, Any]]] = {}
     file: IO[bytes]
@@ -34,6 +34,7 @@ def write_arrays(blocks: Iterable[Mapping[str, np.ndarray]], folder: Path) -> No
             npy.write_array_header_1_0(file, header)
             file.flush()
             os.fsync(file.fileno())
+    return {name: header["shape"][0] for name, (_, header) in files.items()}
 
 
 def map_arrays(folder: Path) -> Arrays:

@@ -1,6 +1,7 @@
 """Texts with a label each, from a table, from "label text" lines, or from lists."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ from typing import Any, NamedTuple
 from padless.core.errors import PadlessError, notify
 from padless.data.columns import Columns, as_list, find_texts_and_label, read_text_table
 from padless.data.pairs import check_inputs, tidy
-from padless.data.tables import Row, Table
+from padless.data.rows import NUMBER, Row, Table
 from padless.data.tokenizer import Text
+
+SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 
 
 @dataclass
@@ -33,7 +36,10 @@ class LabelledStream(NamedTuple):
 
 def label_key(label: str) -> str:
     """What spellings of one label share: "Spam" and "spam", or 1 and a spreadsheet's 1.0."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold())
+    key = unicodedata.normalize("NFKC", label).casefold()
+    if NUMBER.fullmatch(key) and re.search(r"[.,]0+$|e[-+]", key):
+        return f"{float(key.replace(',', '.')):.15g}"
+    return key
 
 
 def distinct_labels(labels: Iterable[str]) -> list[str]:
@@ -79,7 +85,7 @@ def _whole_rows(found: LabelledStream, strict: bool) -> Iterator[tuple[int, tupl
     whole, lacking = 0, []
     for line, (text, label) in found.rows:
         text, label = tidy(text) if isinstance(text, str) else tuple(map(tidy, text)), tidy(label)
-        if label and any(text):
+        if label and label not in SPREADSHEET_ERRORS and any(text):
             whole += 1
             yield line, (text, label)
         else:
@@ -116,4 +122,12 @@ def _split_off_labels(table: Table) -> Table:
             raise PadlessError(f"{table.name}, line {row.line}: more than one label. Give each text one.")
         return Row(row.line, cells)
 
-    return Table(table.name, ["label", "text"], list(map(split, table.sample)), map(split, table.rest))
+    sample = list(map(split, table.sample))
+    counts = Counter(row.cells[0] for row in sample)
+    lone = [word for word, count in counts.items() if count == 1 and word.isalpha()]
+    if len(lone) > max(len(sample) / 10, 20):
+        raise PadlessError(
+            f"{table.name} seems to have no labels: its lines start with words such as {lone[0]!r:.40}. "
+            "Give a table with a text and a label column, or start each line with __label__NAME."
+        )
+    return Table(table.name, ["label", "text"], sample, map(split, table.rest))

@@ -65,6 +65,11 @@ def read_text(path: File | None, encoding: str | None = None) -> Iterator[str]:
         "".encode(encoding)
     except LookupError:
         raise PadlessError(f"{encoding!r} is not a text encoding. Try utf-8, utf-16 or cp1252.") from None
+    if not codecs.lookup(encoding).name.startswith("utf") and _is_utf8(first):
+        raise PadlessError(
+            f"{name} is UTF-8, and not {encoding}. --encoding applies to every file: leave it out, and save "
+            "the others as UTF-8."
+        )
     decoder = codecs.getincrementaldecoder(encoding)()
     for data in chain([first], pieces, [b""]):
         try:
@@ -123,6 +128,11 @@ def name_of(path: File | None) -> str:
 def suffix_of(path: File | None) -> str:
     """The one that tells what the file holds: ".csv" for DATA.CSV.gz."""
     return Path(name_of(path).lower().removesuffix(".gz")).suffix
+
+
+def _is_utf8(start: bytes) -> bool:
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(start)
+    return not text.isascii() and "\ufffd" not in text
 
 
 def _is_gzip(path: File | None) -> bool:

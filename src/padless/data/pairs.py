@@ -9,14 +9,14 @@ from itertools import chain
 from typing import Any
 
 from padless.core.errors import PadlessError
-from padless.data.lines import File, read_blocks
+from padless.data.lines import File, name_of, read_blocks
 
 Texts = File | Iterable[str]
 
 
 def tidy(text: str) -> str:
-    """Without outer spaces, and with each accented letter spelled the one way."""
-    return unicodedata.normalize("NFC", text.strip())
+    """With no outer or no-break spaces, and with each accented letter spelled the one way."""
+    return unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
 
 
 def check_texts(texts: Iterable[Any], name: str) -> list[str]:
@@ -43,13 +43,13 @@ def check_inputs(inputs: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def name_of(texts: Texts, role: str) -> str:
-    return str(texts) if isinstance(texts, str | os.PathLike) else role
+def name_or_role(texts: Texts, role: str) -> str:
+    return name_of(texts) if isinstance(texts, str | os.PathLike) else role
 
 
 def stream_aligned(given: dict[str, Texts], encoding: str | None = None) -> Iterator[tuple[str, ...]]:
     """Line n of each, tidied. The keys name those that are not files. Unequal lengths are an error."""
-    columns = [_Column(name_of(texts, role), texts, encoding) for role, texts in given.items()]
+    columns = [_Column(name_or_role(texts, role), texts, encoding) for role, texts in given.items()]
     readers = [column.read() for column in columns]
     yield from zip(*readers, strict=False)
     for column, rest in zip(columns, readers, strict=True):

@@ -1,14 +1,15 @@
-"""Writing an `.npy` file whose length is not known until its end."""
+"""The `.npy` file that `embed` writes."""
 
-import os
 import tempfile
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.lib import format as npy
 
 from padless.core.errors import PadlessError
+from padless.data.arrays import write_arrays
 from padless.data.lines import File
 
 
@@ -20,16 +21,10 @@ def write_vectors(blocks: Iterable[np.ndarray], width: int, out: File) -> int:
     if not out.parent.is_dir():
         raise PadlessError(f"cannot write {out}: {out.parent} is not a folder")
     with tempfile.TemporaryDirectory(prefix=".padless-", dir=out.parent) as folder:
-        with (unfinished := Path(folder, "vectors")).open("wb") as file:
-            header = {"descr": "<f4", "fortran_order": False, "shape": (0, width)}
-            npy.write_array_header_1_0(file, header)  # NumPy leaves room in it for the first axis to grow
-            rows = sum(file.write(block.astype("<f4").tobytes()) for block in blocks) // (4 * width)
-            file.seek(0)
-            npy.write_array_header_1_0(file, header | {"shape": (rows, width)})
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(out)
-    return rows
+        rows = chain([np.zeros((0, width), np.float32)], blocks)
+        count = write_arrays(({"vectors": block} for block in rows), Path(folder))["vectors"]
+        Path(folder, "vectors.npy").replace(out)
+    return count
 
 
 def _starts_like_an_array(path: Path) -> bool:

@@ -37,7 +37,8 @@ def scaled_dot_product_attention(
     """
     check_rate(dropout=dropout)
     if not dropout and (query.shape[-2] or 0) > LONGEST_AT_ONCE and (mask is None or len(mask.shape) == 2):
-        return _in_blocks(*map(ops.convert_to_tensor, (query, key, value)), mask, causal)
+        query, key, value = map(ops.convert_to_tensor, (query, key, value))
+        return _in_blocks(query, key, value, mask, causal)
     weights, has_key = _softmax_of_scores(query, key, mask, causal)
     if dropout:
         weights = weights * survivors(weights, dropout, seed)
@@ -78,7 +79,9 @@ def _in_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, causal: 
     return ops.reshape(mixed, (*leading, count * BLOCK, value.shape[-1]))[..., :length, :]
 
 
-def _softmax_of_scores(query: Tensor, key: Tensor, mask: Tensor, causal: bool, first: Any = 0) -> tuple[Tensor, Tensor]:
+def _softmax_of_scores(
+    query: Tensor, key: Tensor, mask: Tensor, causal: bool, first: Any = 0
+) -> tuple[Tensor, Tensor]:
     """The weights, and a factor that is 0 for a query with no key, whose weights mean nothing."""
     query, key = ops.convert_to_tensor(query), ops.convert_to_tensor(key)
     scores = at_least_float32(ops.einsum("...qd,...kd->...qk", query * query.shape[-1] ** -0.5, key))

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from padless.core.heads import rotate_heads
+from padless.core.ops import NUMPY
 from padless.core.positions import sinusoids
 from padless.kernels.compiler import kernel
 from padless.kernels.vectors import LANES, load, multiply_add, store, swap_pairs
-
-NUMPY: Any = np  # as core.ops.Ops
 
 
 def look_up_sinusoids(positions: np.ndarray, d_model: int) -> np.ndarray:

@@ -6,10 +6,9 @@ import numpy as np
 
 from padless.core.checkpoint import Checkpoint
 from padless.core.errors import PadlessError
+from padless.core.ops import NUMPY
 from padless.core.positions import sinusoids
 from padless.pretrained.files import Files
-
-NUMPY: Any = np  # as core.ops.Ops
 
 
 def describe(files: Files, theirs: dict[str, Any], found: dict[str, np.ndarray], saved: Checkpoint) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from padless.core.checkpoint import Folder
+from padless.core.checkpoint import Folder, is_unfinished
 from padless.data.series.calendar import Calendar
 from padless.pretrained import files_of, open_model
 from padless.pretrained.card import read_card
@@ -30,13 +30,13 @@ def describe(model: Folder) -> dict[str, Any]:
     if "imported_from" in card:
         card = card | read_card(files_of(model))
     weights = sum(weight.size for weight in saved.weights.values())
-    whole = {"task": task_of(saved), "kind": config.kind, "weights": weights}
-    return whole | {"settings": config.settings, "task_settings": config.task} | card
+    whole = {"command": task_of(saved), "kind": config.kind, "weights": weights}
+    return whole | {"settings": config.settings, "task": config.task} | card
 
 
 def summary(whole: dict[str, Any]) -> dict[str, Any]:
     """The gist of `describe`, a line for each question."""
-    task, settings, habits = whole["task"], whole["settings"], whole["task_settings"]
+    task, settings, habits = whole["command"], whole["settings"], whole["task"]
     sizes = [form.format(settings[name]) for name, form in SIZES.items() if name in settings]
     lines = {
         "task": f"{task} (padless.{TASKS[task]})" if task else f"none: it is a bare {whole['kind']}",
@@ -77,11 +77,16 @@ def _training(card: dict[str, Any]) -> str:
         "seconds": "{:,.0f} s",
         "ended_by": "ended by {}",
     }
-    return ", ".join(form.format(card[name]) for name, form in forms.items() if name in card)
+    facts = [form.format(card[name]) for name, form in forms.items() if card.get(name) is not None]
+    return ", ".join(facts) + "; unfinished, and --resume carries on" * is_unfinished(card)
 
 
 def _scores(card: dict[str, Any]) -> list[str]:
-    valid = {name.removeprefix("valid_"): value for name, value in card.items() if name.startswith("valid_")}
+    valid = {
+        name.removeprefix("valid_"): value
+        for name, value in card.items()
+        if name.startswith("valid_") and value is not None
+    }
     data = next((f"{valid[noun]:,} validation {noun}" for noun in EXAMPLES if noun in valid), "validation")
     own = {name: value for name, value in valid.items() if name not in EXAMPLES and "int8" not in name}
     found = [own | {"on": data}] if own else []

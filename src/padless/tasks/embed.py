@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from padless.core.errors import PadlessError
-from padless.data.columns import NUMBER, Columns
+from padless.data.columns import Columns
 from padless.data.inputs import Inputs
 from padless.data.labelled import read_labelled
 from padless.data.lines import File
 from padless.data.pairs import check_texts
+from padless.data.rows import NUMBER
 from padless.data.vectors import write_vectors
 from padless.tasks.encoding.model import EncoderModel
 
@@ -34,9 +35,7 @@ class Embedder(EncoderModel):
         strict: bool = False,
     ) -> int:
         """Write an `.npy` with a row for each line, or for each row of a table. Gives their number."""
-        inputs = Inputs(file, text, encoding)
-        if inputs.table and len(inputs.places) > 1:
-            raise PadlessError(f"embed takes one column. Name it with --text. {inputs.table.listing()}")
+        inputs = Inputs(file, text, encoding).single(self.verb)
         return write_vectors(
             self.outputs((texts for _, texts in inputs.blocks()), strict), self.settings.d_model, out
         )

@@ -4,7 +4,7 @@ from typing import Any
 
 import padless
 from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.errors import PadlessError
+from padless.core.errors import PadlessError, notify
 from padless.pretrained import open_model
 
 TASKS = {
@@ -29,6 +29,9 @@ def load(
             f"{model} holds a bare {saved.config.kind}, which serves no task. Open it with "
             "padless.torch.load or padless.keras.load."
         )
+    if saved.config.training.get("ended_by", "") is None:
+        step = saved.config.training.get("steps")
+        notify(f"{model} is from step {step} of an unfinished run, and is not yet calibrated or scored")
     task = getattr(padless, TASKS[verb])  # imports that task alone
     return task(saved, model, precision=precision, device=device, threads=threads)
 

@@ -13,6 +13,8 @@ from padless.torch.machine import Machine
 from padless.torch.running import Runner
 from padless.torch.saving import from_checkpoint
 
+LONGEST_TEXT = 1024  # tokens, for a model with no limit of its own
+
 
 class TaskModel:
     """Made by a task's `train`, or by `padless.load`. Threads may share one."""

@@ -61,9 +61,7 @@ class Tagger(EncoderModel):
         encoding: str | None = None,
     ) -> None:
         """Write a line of JSON for each line, or for each row of a table."""
-        inputs = Inputs(file, text, encoding)
-        if inputs.table and len(inputs.places) > 1:
-            raise PadlessError(f"tag takes one column. Name it with --text. {inputs.table.listing()}")
+        inputs = Inputs(file, text, encoding).single(self.verb)
         for rows, texts in inputs.blocks():
             columns = inputs.table.columns if inputs.table else []
             records = [row.record or dict(zip(columns, row.cells, strict=True)) for row in rows]

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from padless.core.checkpoint import Folder
+from padless.core.checkpoint import INTERRUPTED, Folder
 from padless.core.errors import PadlessError
-from padless.training.job import DIVERGED, INTERRUPTED, Status
+from padless.training.job import DIVERGED, Status
 
 METRICS, CURVES = "training-metrics.jsonl", "training-curves.png"
 GROWTH, MOST_STEPS_BETWEEN = 1.02, 100  # a line for every step at first, and then ever fewer

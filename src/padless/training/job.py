@@ -39,8 +39,8 @@ class Examples(Protocol):
         """The loss summed over these examples, and how many terms it has. `noise` drives augmentation."""
 
 
-BUDGET, STALLED, INTERRUPTED = "the budget", "validation", "an interrupt"
-DIVERGED = "a loss that was not finite"
+# What ends a run, besides an interrupt.
+BUDGET, STALLED, DIVERGED = "the budget", "validation", "a loss that was not finite"
 
 
 class Status(msgspec.Struct, kw_only=True):

@@ -38,7 +38,8 @@ def count_workers(job: Job) -> int:
     plan, weights = job.plan, sum(weight.size for weight in job.start.weights.values())
     brief = plan.deadline is not None and plan.deadline - time.time() < SHORT_RUN_SECONDS
     few_steps = plan.steps is not None and plan.steps <= SHORT_RUN_STEPS
-    if plan.machine.device != "cpu" or brief or few_steps or os.name != "posix":
+    in_a_script = plan.examples.startswith("__main__:")  # which a worker cannot import
+    if plan.machine.device != "cpu" or brief or few_steps or in_a_script or os.name != "posix":
         return 0
     shares = plan.recipe.batch_tokens // FEWEST_TOKENS_EACH
     return max(1, min(plan.machine.threads, shares, most_workers(weights)))

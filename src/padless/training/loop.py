@@ -14,11 +14,12 @@ import msgspec
 import numpy as np
 import torch
 
+from padless.core.checkpoint import INTERRUPTED
 from padless.core.errors import PadlessError
 from padless.torch.running import Runner
 from padless.torch.saving import from_checkpoint, to_checkpoint
 from padless.training.batches import in_batches, in_pieces, shuffled_batches, split_evenly
-from padless.training.job import BUDGET, DIVERGED, INTERRUPTED, STALLED, Examples, Job, Status
+from padless.training.job import BUDGET, DIVERGED, STALLED, Examples, Job, Status
 from padless.training.optimiser import Optimiser
 from padless.training.state import load_state, save_state
 from padless.training.team import Team

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint
+from padless.core.checkpoint import Checkpoint, is_unfinished
 from padless.core.errors import PadlessError
-from padless.training.job import INTERRUPTED, Status
+from padless.training.job import Status
 from padless.training.state import read_notes
 
 MAY_CHANGE = "save_minutes", "tokens_at_once"  # they suit the machine, and do not shape the model
@@ -15,10 +15,6 @@ MAY_CHANGE = "save_minutes", "tokens_at_once"  # they suit the machine, and do n
 
 class Changed(PadlessError):
     pass
-
-
-def is_unfinished(card: dict[str, Any]) -> bool:
-    return "given" in card and card["ended_by"] in (None, INTERRUPTED)
 
 
 @dataclass

@@ -15,7 +15,7 @@ import msgspec
 import torch
 
 from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint, Folder
+from padless.core.checkpoint import INTERRUPTED, Checkpoint, Folder
 from padless.core.errors import PadlessError, notify
 from padless.core.settings import BlockSettings
 from padless.data.arrays import Arrays
@@ -27,7 +27,7 @@ from padless.torch.saving import to_checkpoint
 from padless.training import memory
 from padless.training.cluster import Cluster
 from padless.training.history import History, open_tensorboard
-from padless.training.job import DIVERGED, INTERRUPTED, Job, Plan, Recipe, Status
+from padless.training.job import DIVERGED, Job, Plan, Recipe, Status
 from padless.training.launch import interrupts_as_requests, launch
 from padless.training.options import Options
 from padless.training.preparing import Encode, encode_once

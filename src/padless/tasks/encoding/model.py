@@ -16,10 +16,9 @@ from padless.data.pairs import check_inputs, tidy
 from padless.data.spelling import spell
 from padless.data.tokenizer import Text
 from padless.tasks.attention import Attention, check_drawable, stacked, tidied
-from padless.tasks.model import TaskModel, Troubles
+from padless.tasks.model import LONGEST_TEXT, TaskModel, Troubles
 from padless.training.batches import split_evenly
 
-LONGEST_TEXT = 1024  # tokens, for a model with no limit of its own
 TOKENS_AT_ONCE, TOKENS_AT_ONCE_ON_A_GPU = 384, 32_768
 FEWEST_TOKENS_FOR_A_THREAD = 32
 CHARACTERS_IN_A_TOKEN = 4

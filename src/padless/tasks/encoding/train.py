@@ -15,7 +15,8 @@ from padless.data.arrays import Arrays
 from padless.data.spool import Example, Spool
 from padless.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
 from padless.tasks.encoding.examples import LabelledTokens
-from padless.tasks.encoding.model import LONGEST_TEXT, EncoderModel
+from padless.tasks.encoding.model import EncoderModel
+from padless.tasks.model import LONGEST_TEXT
 from padless.torch.machine import int8_is_right
 from padless.torch.text_encoder import TextEncoder
 from padless.training import sizing

@@ -9,7 +9,7 @@ from padless.core.errors import PadlessError, notify
 from padless.core.packing import Packed
 from padless.data.arrays import Arrays
 from padless.data.columns import read_text_table
-from padless.data.pairs import Texts, name_of, stream_aligned, tidy
+from padless.data.pairs import Texts, name_or_role, stream_aligned, tidy
 from padless.data.spool import Example, Spool
 from padless.data.tokenizer import Tokenizer
 from padless.tasks.translate.streams import Habits
@@ -30,7 +30,7 @@ def read_pairs(
         rows = ((row.line, (tidy(row.cells[left]), tidy(row.cells[right]))) for row in table.rows())
     else:
         sides = {f"the {role} sources": sources, f"the {role} targets": targets}
-        name = " and ".join(name_of(texts, side) for side, texts in sides.items())
+        name = " and ".join(name_or_role(texts, side) for side, texts in sides.items())
         rows = enumerate(stream_aligned(sides, run.encoding), 1)
     empty: list[int] = []
 

@@ -9,13 +9,13 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from padless.data.tokenizer import Tokenizer
+from padless.tasks.model import LONGEST_TEXT
 from padless.tasks.translate.search import Request, Search, Stepper, beam_search
 from padless.tasks.translate.sentences import halve, join_sentences
 from padless.torch.running import Runner
 
-LONGEST_TEXT = 1024  # tokens
 CHARACTERS_FOR_A_STREAM = 200  # less text is done before another thread has started
-CHARACTERS_AT_ONCE = 8192
+CHARACTERS_FOR_A_ROW = 43  # bounds what is encoded at once, when lines are long
 
 
 class Habits(Struct, kw_only=True, frozen=True):
@@ -65,7 +65,8 @@ class Streams:
         def take(most: int) -> list[int]:
             with lock:
                 if waiting:
-                    most = min(most, fair_share, 1 + CHARACTERS_AT_ONCE // (1 + len(sentences[waiting[-1]])))
+                    fitting = CHARACTERS_FOR_A_ROW * search.rows // (1 + len(sentences[waiting[-1]]))
+                    most = min(most, fair_share, 1 + fitting)
                 return [waiting.pop() for _ in range(min(most, len(waiting)))]
 
         def stream() -> None:

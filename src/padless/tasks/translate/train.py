@@ -11,12 +11,13 @@ from padless.data.arrays import Arrays
 from padless.data.pairs import Texts
 from padless.data.spool import Spool
 from padless.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
+from padless.tasks.model import LONGEST_TEXT
 from padless.tasks.translate import recipe as recipes
 from padless.tasks.translate.corpus import pair_encoder, read_pairs, tell_of_skipped
 from padless.tasks.translate.examples import Pairs, vocabulary_arrays
 from padless.tasks.translate.scores import Scorer
 from padless.tasks.translate.sentences import choose_sentence_rules
-from padless.tasks.translate.streams import LONGEST_TEXT, Habits
+from padless.tasks.translate.streams import Habits
 from padless.tasks.translate.translator import Translator
 from padless.torch.machine import int8_is_right
 from padless.torch.transformer import Transformer

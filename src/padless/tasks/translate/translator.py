@@ -19,6 +19,7 @@ from padless.tasks.translate.streams import Habits, Streams
 
 LINES_AT_ONCE = 4096
 WIDEST_BEAM = 256
+ROWS_ON_A_GPU = 2048
 TROUBLES = {
     "was_split": "longer than any sentence the model was trained on, and translated in parts",
     "was_cut": "cut off at the length limit, because the model did not end its output",
@@ -149,4 +150,5 @@ class Translator(TaskModel):
         start, end, padding = self.tokenizer.start_id, self.tokenizer.end_id, self.tokenizer.padding_id
         banned = (padding,) if start == end else (padding, start)  # BART starts with its end token
         rules = habits.shortest_output, habits.no_repeat_ngram, habits.first_id
-        return Search(start, end, banned, beam, length_penalty, *rules)
+        search = Search(start, end, banned, beam, length_penalty, *rules)
+        return search if self.machine.device == "cpu" else replace(search, rows=ROWS_ON_A_GPU)
