@@ -67,6 +67,7 @@ def run(data: Path) -> dict:
         return time.perf_counter() - began
 
     def in_python(call: Callable, model: object) -> float:
+        measure.forget_words()
         began = time.perf_counter()
         call(model)
         return time.perf_counter() - began

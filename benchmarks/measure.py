@@ -1,5 +1,6 @@
 """What the benchmarks share: contenders in processes of their own, taking turns."""
 
+import gc
 import json
 import os
 import statistics
@@ -12,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
+from padless.data.word_cache import WordCache
 from padless.kernels.processor import cores, native_bfloat16
 
 ROUNDS = 3
@@ -98,6 +100,7 @@ def _answer(function: Callable, lines: list[str], singly: bool, wanted: str = "s
 
     if wanted == "operations":
         return {wanted: _count_operations(work)}
+    forget_words()
     began = time.perf_counter()
     found = work()
     speed = len(lines) / (time.perf_counter() - began)
@@ -106,6 +109,13 @@ def _answer(function: Callable, lines: list[str], singly: bool, wanted: str = "s
         if wanted == "speed"
         else [getattr(one, "tolist", lambda one=one: one)() for one in found]
     }
+
+
+def forget_words() -> None:
+    """A tokenizer that had seen the same lines in the last round would look every word up."""
+    for cached in gc.get_objects():
+        if type(cached) is WordCache:
+            cached.clear()
 
 
 def _count_operations(work: Callable[[], object]) -> int:

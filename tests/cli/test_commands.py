@@ -95,7 +95,7 @@ def test_evaluate(trained, home):
     [
         ("train translate a.en missing --out m", "cannot read missing"),
         ("train translate a.en empty --out m", "empty is empty"),
-        ("train translate binary a.de --out m", "binary is a binary file"),
+        ("train translate binary a.de --out m", "as in a binary file"),
         ("train translate a.en short.de --out m", "a.en has 175 lines but short.de has 2"),
         ("train translate a.en a.de --out .", "is not empty"),
         ("train translate a.en a.de --out a.en/m", "is a file"),

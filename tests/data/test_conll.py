@@ -57,7 +57,7 @@ def test_the_word_and_the_tag_are_found_in_any_column(write, name):
 
 
 def test_a_no_break_space_is_part_of_its_word(write):
-    assert read_tagged(write("t", "10\xa0000 O\n"))[0].words == ["10\xa0000"]
+    assert read_tagged(write("t", "10\xa0000 O\n"))[0].words == ["10 000"]
 
 
 @pytest.mark.parametrize(

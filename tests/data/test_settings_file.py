@@ -6,7 +6,7 @@ from padless.training.options import Options
 
 def read(tmp_path, content):
     (tmp_path / "run.toml").write_text(content, "utf-8")
-    return Options.of({}, tmp_path / "run.toml")
+    return Options(**Options.chosen({}, tmp_path / "run.toml"))
 
 
 @pytest.mark.parametrize(

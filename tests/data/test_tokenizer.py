@@ -1,9 +1,12 @@
 import numpy as np
+import pytest
+import tokenizers
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from padless import Tokenizer
 from padless.core.packing import Packed
+from padless.data import word_cache
 from padless.data.demo import demo_pairs
 from padless.training.noise import split_subwords
 
@@ -36,3 +39,30 @@ def test_split_subwords_spell_the_same_text():
     split, _ = split_subwords(whole, TOKENIZER.halves(), 0.5, np.random.default_rng(0), None)
     assert len(split.ids) > 1.05 * len(whole.ids)
     assert TOKENIZER.decode(np.split(split.ids, split.offsets[1:-1])) == TEXTS
+
+
+AWKWARD = st.lists(st.text(" \t\n\xa0\x1c\u180e\u200baAΣß1.,'é\u0301犬</s>", max_size=12), max_size=6)
+
+
+@pytest.mark.parametrize("kind", ["cased", "uncased", "BERT's", "GPT-2's"])
+def test_looking_words_up_gives_the_librarys_ids(kind, monkeypatch):
+    monkeypatch.setattr(word_cache, "MOST_CHARACTERS", 30)
+    corpus, special = ["a A ß aa 1. , é 犬 Σ  a"] * 3, {"padding": 0, "start": 1, "end": 2}
+    if kind in ("cased", "uncased"):
+        tokenizer = Tokenizer.train(corpus, 300, lowercase=kind == "uncased")
+    else:
+        learned = (
+            tokenizers.BertWordPieceTokenizer() if kind == "BERT's" else tokenizers.ByteLevelBPETokenizer()
+        )
+        learned.train_from_iterator(corpus, show_progress=False)
+        tokenizer = Tokenizer(learned.to_str(), special)
+    judge = tokenizers.Tokenizer.from_str(tokenizer.text)
+    judge.encode_special_tokens = True
+
+    @settings(max_examples=200)
+    @given(AWKWARD)
+    def check(texts):
+        assert tokenizer.encode(texts) == [judge.encode(text, add_special_tokens=False).ids for text in texts]
+
+    check()
+    assert (tokenizer._words is None) == (kind == "GPT-2's")

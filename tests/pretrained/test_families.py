@@ -53,7 +53,7 @@ def test_classifiers_on_texts_and_on_pairs_that_must_be_cut(build, texts, family
 def test_taggers(build, texts, family):
     folder, model, tokenizer = build(family, "ForTokenClassification", num_labels=3)
     tagger = exactly(folder)
-    found = tagger.token_logits([Words.of(text, tagger.tokenizer) for text in texts])
+    found = tagger.token_logits(Words.of(texts, tagger.tokenizer))
     for logits, expected in zip(found, theirs(model, tokenizer, texts)[0], strict=True):
         assert_allclose(logits, expected[1 : len(logits) + 1], atol=1e-4)
 

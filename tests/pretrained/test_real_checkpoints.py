@@ -54,7 +54,7 @@ def test_distilbert_classifier():
 
 def test_bert_tagger():
     tagger = exactly(name := "dslim/bert-base-NER")
-    found = tagger.token_logits([Words.of(text, tagger.tokenizer) for text in TEXTS])
+    found = tagger.token_logits(Words.of(TEXTS, tagger.tokenizer))
     for logits, expected in zip(found, outputs(name, "ForTokenClassification")[0], strict=True):
         assert_allclose(logits, expected[1 : len(logits) + 1], atol=1e-4)
     assert [entity.text for entity in tagger.tag(TEXTS[0])] == ["Angela Merkel", "Tim Cook", "São Paulo"]

@@ -25,6 +25,9 @@ def spans_of(tags: Sequence[str]) -> list[Span]:
     spans: list[Span] = []
     is_open = False
     for place, tag in enumerate(tags):
+        if tag == "O":  # nearly all are
+            is_open = False
+            continue
         found = TAG.fullmatch(tag)
         role, kind = (found[1].upper(), found[2]) if found and found[1] else ("O" if found else "I", tag)
         if role in "IEL" and is_open and spans[-1].kind == kind:

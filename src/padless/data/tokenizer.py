@@ -15,6 +15,7 @@ from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError
 from padless.core.packing import Packed
 from padless.data.marks import Marks
+from padless.data.word_cache import WordCache, words_stand_alone
 from padless.pretrained import open_model
 
 Text = str | Sequence[str]  # one text, or a pair
@@ -40,6 +41,8 @@ class Tokenizer:
         self._backend.no_truncation()
         self.marks = Marks.of(self._backend)
         self.vocab_size: int = self._backend.get_vocab_size()
+        is_by_words = words_stand_alone(self._backend, map(_untrained, (False, True)))
+        self._words = WordCache(self._encode) if is_by_words else None
 
     @classmethod
     def train(cls, texts: Iterable[str], vocab_size: int = 8000, *, lowercase: bool = False) -> "Tokenizer":
@@ -49,20 +52,7 @@ class Tokenizer:
                 f"vocab_size must be at least {SMALLEST_VOCABULARY}, a token for each byte and "
                 f"{len(SPECIAL_TOKENS)} special ones, not {vocab_size}"
             )
-        backend = tokenizers.Tokenizer(models.BPE())
-        backend.normalizer = normalizers.Prepend(" ")  # a word is the same token at the start of a line
-        if lowercase:
-            backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), backend.normalizer])
-        backend.pre_tokenizer = pre_tokenizers.Sequence(
-            [
-                pre_tokenizers.Split(tokenizers.Regex(WORD), "isolated"),
-                pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-            ]
-        )
-        backend.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", 1, 0)])
-        backend.post_processor = processors.TemplateProcessing(
-            "<s> $A </s>", "<s> $A </s> $B:1 </s>:1", [("<s>", 1), ("</s>", 2)]
-        )
+        backend = _untrained(lowercase)
         trainer = trainers.BpeTrainer(
             vocab_size=vocab_size,
             min_frequency=2,
@@ -98,6 +88,9 @@ class Tokenizer:
         """The ids of each text, with no special tokens."""
         if isinstance(texts, str):
             raise PadlessError("encode takes a list of texts; for one text, pass [text]")
+        return self._words.encode(texts) if self._words else self._encode(texts)
+
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         if not 1 < len(texts) < TEXTS_FOR_A_POOL:
             return [one.ids for one in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)]
         # As the "words" of one input, they are encoded apart, on this thread, with Python's lock released.
@@ -120,10 +113,10 @@ class Tokenizer:
         """`(source, target), labels` for training a `Transformer` that `padless translate` can run."""
         return (self.batch(sources), self.batch(targets, start=True, end=False)), self.batch(targets)
 
-    def encode_with_ends(self, text: str) -> tuple[list[int], np.ndarray]:
-        """A text's ids, and where in it each token ends."""
-        (found,) = self._backend.encode_batch([text], add_special_tokens=False)
-        return found.ids, np.array([end for _, end in found.offsets], np.int64)
+    def encode_with_ends(self, texts: Sequence[str]) -> list[tuple[list[int], np.ndarray]]:
+        """Each text's ids, and where in it each token ends."""
+        found = self._backend.encode_batch(list(texts), add_special_tokens=False)
+        return [(one.ids, np.array([end for _, end in one.offsets], np.int64)) for one in found]
 
     def marked(self, texts: Sequence[Text], longest: int) -> tuple[Packed, np.ndarray, list[bool]]:
         """Texts or pairs as a `TextEncoder` takes them: ids, token types, and which were cut to `longest`."""
@@ -160,3 +153,21 @@ class Tokenizer:
             raise PadlessError(f"the tokenizer pads with {self.padding_id}, but the model with {padding_id}")
         if not all(0 <= token < min(rows, self.vocab_size) for token in self.special_tokens.values()):
             raise PadlessError(f"the special tokens {self.special_tokens} are not all in the vocabulary")
+
+
+def _untrained(lowercase: bool) -> Any:
+    backend = tokenizers.Tokenizer(models.BPE())
+    backend.normalizer = normalizers.Prepend(" ")  # a word is the same token at the start of a line
+    if lowercase:
+        backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), backend.normalizer])
+    backend.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(tokenizers.Regex(WORD), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    backend.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", 1, 0)])
+    backend.post_processor = processors.TemplateProcessing(
+        "<s> $A </s>", "<s> $A </s> $B:1 </s>:1", [("<s>", 1), ("</s>", 2)]
+    )
+    return backend

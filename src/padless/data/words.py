@@ -22,25 +22,29 @@ class Words:
     token_ends: np.ndarray
 
     @classmethod
-    def of(cls, text: str, tokenizer: Tokenizer) -> "Words":
-        ids, token_ends = _encode_composed(text.replace("\xa0", " "), tokenizer)
-        spans = [found.span() for found in WORD.finditer(text)]
-        if not ids:  # a tokenizer drops some characters; the words still need a token to be tagged by
-            ids, token_ends = [tokenizer.padding_id], np.array([len(text)])
-        return cls(text, [start for start, _ in spans], [end for _, end in spans], ids, token_ends)
+    def of(cls, texts: Sequence[str], tokenizer: Tokenizer) -> list["Words"]:
+        found = []
+        composed = [_composed(text.replace("\xa0", " ")) for text in texts]
+        encoded = tokenizer.encode_with_ends([text for text, _ in composed])
+        for text, (_, places), (ids, ends) in zip(texts, composed, encoded, strict=True):
+            ends, spans = ends if places is None else places[ends], [w.span() for w in WORD.finditer(text)]
+            if not ids:  # a tokenizer drops some characters; the words still need a token to be tagged by
+                ids, ends = [tokenizer.padding_id], np.array([len(text)])
+            found.append(cls(text, [start for start, _ in spans], [end for _, end in spans], ids, ends))
+        return found
 
     def tokens_at(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
         """The token that holds the character at each place."""
         return np.searchsorted(self.token_ends, places, "right").clip(max=len(self.ids) - 1)
 
 
-def _encode_composed(text: str, tokenizer: Tokenizer) -> tuple[list[int], np.ndarray]:
-    """With accents spelled as in training, and each token's end as a place in the text as it was given."""
+def _composed(text: str) -> tuple[str, np.ndarray | None]:
+    """With accents spelled as in training; and, if that is a change, where each place was in the text."""
     if unicodedata.is_normalized("NFC", text):
-        return tokenizer.encode_with_ends(text)
+        return text, None
     letters = [(unicodedata.normalize("NFC", one[0]), one.end()) for one in regex.finditer(r"\X", text)]
-    ids, ends = tokenizer.encode_with_ends("".join(letter for letter, _ in letters))
-    return ids, np.array([0, *(end for letter, end in letters for _ in letter)])[ends]
+    places = np.array([0, *(end for letter, end in letters for _ in letter)])
+    return "".join(letter for letter, _ in letters), places
 
 
 def windows(length: int, room: int) -> Iterator[tuple[slice, slice]]:

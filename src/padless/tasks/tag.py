@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from padless.training import start
 from padless.training.preparing import MOST_VALIDATED, held_out
 from padless.training.run import Run
 
+TEXTS_AT_ONCE = 2048
 OUTSIDE_BIASES = 0, -0.5, 0.5, -1, 1, -1.5, -2, -2.5, -3, -4  # the first of equals wins
 
 
@@ -44,9 +46,11 @@ class Tagger(EncoderModel):
         """The entities of one text, or a list of them for each of a list. Long texts are tagged whole."""
         if isinstance(texts, str):
             return self.tag([texts])[0]
-        found = []
-        listed = [Words.of(text, self.tokenizer) for text in check_texts(texts, "texts")]
-        for words, logits in zip(listed, self.token_logits(listed), strict=True):
+        found, remaining = [], iter(check_texts(texts, "texts"))
+        blocks = iter(lambda: Words.of(list(islice(remaining, TEXTS_AT_ONCE)), self.tokenizer), [])
+        for words, logits in (
+            pair for block in blocks for pair in zip(block, self.token_logits(block), strict=True)
+        ):
             spans = spans_of(self._tags(logits[words.tokens_at(words.starts)], self.habits.outside_bias))
             places = [(kind, words.starts[first], words.ends[last]) for kind, first, last in spans]
             found.append([Entity(words.text[start:end], kind, start, end) for kind, start, end in places])
@@ -105,13 +109,14 @@ class Tagger(EncoderModel):
         return start.train(cls, partial(_train, source, valid), **options)
 
     def _word_logits(self, sentences: list[Sentence]) -> list[np.ndarray]:
-        texts = [Words.of(" ".join(sentence.words), self.tokenizer) for sentence in sentences]
+        texts = Words.of([" ".join(sentence.words) for sentence in sentences], self.tokenizer)
         found = zip(sentences, texts, self.token_logits(texts), strict=True)
         return [logits[words.tokens_at(_starts(sentence))] for sentence, words, logits in found]
 
     def _tags(self, logits: np.ndarray, outside_bias: float) -> list[str]:
         names = self.settings.labels
-        return [names[n] for n in (logits + outside_bias * np.equal(names, "O")).argmax(1).tolist()]
+        bias = [outside_bias * (name == "O") for name in names]
+        return [names[n] for n in (logits + bias).argmax(1).tolist()]
 
 
 def _train(source: Any, valid: Any, run: Run) -> Tagger:
@@ -173,9 +178,9 @@ def _arrays(examples: list[Example], names: list[str], training: EncoderRun) -> 
     """Each word's tag goes on its first token, and its later parts, such as those of "@a_b", continue it."""
     marks, numbers = training.tokenizer.marks, {name: number for number, name in enumerate(names)}
     ids, labels = [], []
-    for sentence in map(Sentence._make, examples):
-        words, starts = Words.of(" ".join(sentence.words), training.tokenizer), _starts(sentence)
-        tags = np.full(len(words.ids), NO_LABEL)
+    texts = Words.of([" ".join(words) for words, _ in examples], training.tokenizer)
+    for sentence, words in zip(map(Sentence._make, examples), texts, strict=True):
+        tags, starts = np.full(len(words.ids), NO_LABEL), _starts(sentence)
         inside = np.array([numbers[re.sub("^B", "I", tag)] for tag in sentence.tags])
         tags[words.tokens_at(words.starts)] = inside[np.searchsorted(starts, words.starts, "right") - 1]
         tags[words.tokens_at(starts)] = [numbers[tag] for tag in sentence.tags]

@@ -71,9 +71,9 @@ class Attend(nn.Module):
                 *(x[None].split(keys.lengths, 1) for x in (key, value)),
             )
             mixed = torch.cat([self._padded(q, k, v, None, causal)[0] for q, k, v in zip(*each, strict=True)])
-        else:  # the causal rule hides the padding, which comes last
+        else:
             grids = _on_grid(query, queries), _on_grid(key, keys), _on_grid(value, keys)
-            mixed = self._padded(*grids, None if causal else keys.real, causal)
+            mixed = self._padded(*grids, keys.real, causal)
             mixed = mixed.flatten(0, 1).index_select(0, queries.cells)
         return mixed if rows == mixed.shape[0] else nn.functional.pad(mixed, (0, 0, 0, rows - mixed.shape[0]))
 

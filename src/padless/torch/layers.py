@@ -216,7 +216,7 @@ class Decoder(Module):
         if cache.memory is None and not len(cache.target.lengths):
             cache.join(self, None, np.zeros(len(newest), np.int64))
         cache.target.extend()
-        return self(newest, None if cache.memory is None else wiring.CACHED, cache.target, cache.memory)
+        return self._run(newest, None if cache.memory is None else wiring.CACHED, cache.target, cache.memory)
 
 
 def _norm(settings: s.BlockSettings) -> Norm:

@@ -20,6 +20,7 @@ from padless.tasks.model import LONGEST_TEXT, TaskModel, Troubles
 from padless.training.batches import split_evenly
 
 TOKENS_AT_ONCE, TOKENS_AT_ONCE_ON_A_GPU = 384, 32_768
+VALUES_AT_ONCE = 2**17  # a narrow model takes more tokens, or Python would be most of its time
 FEWEST_TOKENS_FOR_A_THREAD = 32
 CHARACTERS_IN_A_TOKEN = 4
 
@@ -74,7 +75,8 @@ class EncoderModel(TaskModel):
         self, work: Callable[[list[Any]], Any], items: Sequence[Any], tokens: Sequence[float]
     ) -> list[Any]:
         """`work` on runs of the items, which have about these many tokens, in order and on every core."""
-        at_once = TOKENS_AT_ONCE if self.machine.device == "cpu" else TOKENS_AT_ONCE_ON_A_GPU
+        on_a_cpu = max(TOKENS_AT_ONCE, VALUES_AT_ONCE // self.settings.d_model)
+        at_once = on_a_cpu if self.machine.device == "cpu" else TOKENS_AT_ONCE_ON_A_GPU
         weights = np.array(tokens, np.float64)
         threads = int(min(self.threads, len(items), weights.sum() // FEWEST_TOKENS_FOR_A_THREAD))
         if threads <= 1 and weights.sum() <= at_once:
