@@ -31,6 +31,9 @@ class Runner:
     @classmethod
     def of(cls, model: nn.Module, machine: Machine) -> "Runner":
         if machine.device == "cpu":
+            # glibc hands a batch's memory back, only to fault it in again, unless it has seen a larger block
+            # freed. Loading a large model frees one anyway; a small model would run at half its speed.
+            np.empty(2**24, np.uint8)
             output_table = wiring.output_table(model) if hasattr(model, "decoder") else None
             return cls(swap_parts(model, partial(_stand_in, machine.precision, output_table)))
         model = copy.deepcopy(model).to(machine.device, machine.dtype).eval().requires_grad_(False)
