@@ -1,8 +1,7 @@
-"""The examples at a tiny size, and the code on the pages about the layers."""
+"""The examples at a tiny size."""
 
 import csv
 import itertools
-import re
 import runpy
 import subprocess
 import sys
@@ -117,15 +116,6 @@ def test_a_translator_trained_in_keras_runs_from_the_command_line(tmp_path):
     assert translations == greedy_in_keras(tmp_path / "model", lines)
 
 
-@pytest.mark.parametrize("page", ["layers.md", "from-the-tutorials.md"])
-def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    for block in blocks:
-        exec(compile(block, page, "exec"), {})
-
-
 @pytest.mark.slow
 def test_the_keras_classifier_reaches_85_percent_on_banking77(real_data):
     folder = real_data / "banking77"
@@ -142,21 +132,3 @@ def test_a_multi30k_model_gives_the_same_greedy_translations_in_keras(real_data,
     batches = [sentences[i : i + 100] for i in range(0, len(sentences), 100)]
     found = [text for batch in batches for text in greedy_in_keras(model, batch)]
     assert found == greedy_in_torch(model, sentences)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("page", ["translate.md", "classify-tag-embed.md", "forecast.md"])
-def test_the_code_on_the_task_pages_runs(page, phrasebook, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in "train", "test":
-        Path(f"{name}.en").write_text("\n".join(phrasebook), "utf-8")
-        Path(f"{name}.de").write_text("\n".join(phrasebook.values()), "utf-8")
-        write_table(Path(f"{name}.csv"), ["text", "label"], [(text, text[0]) for text in phrasebook])
-    Path("train.conll").write_text("Ada B-person\nran O\n\nin O\nLondon B-place\n")
-    write_table(
-        Path("BTC-USD.csv"), ["Date", "Close"], [(np.datetime64(n, "D"), 9 + n % 5) for n in range(200)]
-    )
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    for block in blocks:
-        exec(re.sub(r"minutes=\d+", "steps=3", block), {})

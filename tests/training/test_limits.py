@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from padless import Classifier, Translator
-from padless.data import spool
+from padless.data import spool, word_cache
 from padless.data.arrays import map_arrays, write_arrays
 from padless.training import preparing
 from padless.training.batches import in_pieces
@@ -80,6 +80,7 @@ def test_pieces_hold_each_example_once_and_stay_near_their_limit(costs, most):
 @pytest.mark.parametrize("task", [Translator, Classifier])
 def test_more_texts_take_hardly_more_memory(task, home, monkeypatch):
     monkeypatch.setattr(preparing, "VOCABULARY_EXAMPLES", 1000)
+    monkeypatch.setattr(word_cache, "MOST_CHARACTERS", 1000)
     peaks, columns = [], {"source": "text", "target": "label"} if task is Translator else {}
     for rows in 100, 20_000, 60_000:
         Path("t.csv").write_text(

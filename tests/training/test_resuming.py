@@ -227,6 +227,14 @@ def test_a_model_with_no_run_is_not_resumed_or_replaced(home, trained):
     assert_equal(checkpoint.read("m").weights, saved.weights)
 
 
+def test_a_users_file_with_the_name_of_our_metrics_is_not_replaced(home):
+    Path("m").mkdir()
+    Path("m", METRICS).write_text("mine")
+    with pytest.raises(PadlessError, match=f"{METRICS}, which padless did not write"):
+        train(overwrite=True)
+    assert [path.read_text() for path in Path("m").iterdir()] == ["mine"]
+
+
 def test_metrics_that_a_kill_cut_short_are_mended(tmp_path):
     (tmp_path / METRICS).write_text('{"step": 1}\n{"step": 2}')
     History(tmp_path, loop.Status(schedule=None, step=2), None)

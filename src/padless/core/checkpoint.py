@@ -134,10 +134,14 @@ def check_destination(folder: Folder, overwrite: bool) -> None:
             "(overwrite=True in Python)."
         )
     if names & set(FILES) and not is_ours(folder):
-        raise PadlessError(
-            f"{folder} holds {', '.join(sorted(names & set(FILES)))}, which padless did not write and will "
-            "not replace. Choose another folder."
-        )
+        raise not_ours(folder, sorted(names & set(FILES)))
+
+
+def not_ours(folder: Path, names: list[str]) -> PadlessError:
+    return PadlessError(
+        f"{folder} holds {', '.join(names)}, which padless did not write and will not replace. "
+        "Choose another folder."
+    )
 
 
 def write(

@@ -32,7 +32,7 @@ class History:
         with (out / METRICS).open("a+b") as file:
             file.seek(0)
             kept = 0
-            with suppress(ValueError):  # a kill may have cut the last line short
+            with suppress(ValueError, LookupError, TypeError):  # a kill may have cut the last line short
                 while (record := json.loads(line := file.readline()))[
                     "step"
                 ] <= status.step and b"\n" in line:

@@ -38,6 +38,7 @@ from padless.training.state import STATE
 
 Model = TypeVar("Model")
 SECONDS_TO_DRAW = 1
+ARRAYS_FORMAT = 1  # raise it when a task's arrays change, so that resumed runs make them again
 
 
 @dataclass
@@ -89,7 +90,9 @@ class Run:
         """As arrays on disk, which workers share and a resumed run finds again."""
         if "validation" not in self.names:
             self.depends_on(validation_data=None)
-        key = str(zlib.crc32(msgspec.json.encode([self.given, tokenizer.text], order="sorted")))
+        key = str(
+            zlib.crc32(msgspec.json.encode([ARRAYS_FORMAT, self.given, tokenizer.text], order="sorted"))
+        )
         return (
             encode_once(train, encode, self.workspace / "train", key),
             encode_once(valid, encode, self.workspace / "valid", key),
@@ -98,7 +101,7 @@ class Run:
     def open_start(self, kind: str) -> Checkpoint | None:
         """The model to fine-tune, if any. Once resumed, the run's own has all that is needed of it."""
         if self.earlier:
-            return copy.copy(self.earlier.saved) if "start_from" in self.given else None
+            return _with_own_config(self.earlier.saved) if "start_from" in self.given else None
         if self.start_from is None:
             return None
         start = open_model(self.start_from)
@@ -150,7 +153,7 @@ class Run:
             recipe = msgspec.convert(earlier.saved.config.training["recipe"], Recipe)
         self.check_memory(saved.settings)
         saved.config.training = card = self._first_card(saved, recipe)
-        start, deadline = replace(saved, config=copy.deepcopy(saved.config)), None
+        start, deadline = _with_own_config(saved), None
         if self.options.minutes is not None and not earlier:
             assess(None)
             seconds_to_finish += SECONDS_TO_DRAW * bool(self.out)
@@ -223,3 +226,7 @@ class Run:
             "tokens_per_second": round(last.tokens_per_second),
             "workers": last.workers,
         }
+
+
+def _with_own_config(saved: Checkpoint) -> Checkpoint:
+    return replace(saved, config=copy.deepcopy(saved.config))

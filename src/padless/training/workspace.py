@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from padless.core import checkpoint
 from padless.core.errors import PadlessError
-from padless.training.history import METRICS
+from padless.training.history import CURVES, METRICS
 from padless.training.state import STATE
 
 
@@ -41,6 +41,9 @@ def workspace(out: Path | None, replace: bool) -> Iterator[Path]:
                 "with --overwrite (resume=True or overwrite=True in Python)."
             )
         checkpoint.check_destination(out, replace)
+        taken = [name for name in (METRICS, CURVES, STATE) if (out / name).exists()]
+        if taken and not folder.exists() and not checkpoint.is_ours(out):
+            raise checkpoint.not_ours(out, taken)
         for abandoned in out.glob(f"{checkpoint.UNFINISHED}*"):
             shutil.rmtree(abandoned)
         folder.mkdir(exist_ok=True)
