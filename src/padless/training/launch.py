@@ -27,6 +27,7 @@ from padless.training.memory import most_workers
 from padless.training.team import SharedMemoryTeam, Team
 
 FEWEST_TOKENS_EACH = 512  # with less of a batch, a worker spends longer on the exchange than on its share
+LEAST_WORK_FOR_A_THREAD = 2**24  # tokens times the width squared; with less, one thread is faster than two
 SHORT_RUN_SECONDS, SHORT_RUN_STEPS = 6, 30  # over before new processes have paid for their start
 
 
@@ -88,7 +89,8 @@ def interrupts_as_requests() -> Iterator[threading.Event]:
 def _in_workers(
     job: Job, count: int, folder: Path, report: Report, stop: threading.Event
 ) -> tuple[Weights, Status]:
-    threads = job.plan.machine.threads // count
+    work = job.plan.recipe.batch_tokens * job.start.settings.d_model**2
+    threads = max(min(job.plan.machine.threads, work // LEAST_WORK_FOR_A_THREAD) // count, 1)
     workers: list[subprocess.Popen[bytes]] = []
     failed: list[int] = []
     (folder / ".meeting").unlink(missing_ok=True)  # a killed run leaves its addresses there
@@ -154,6 +156,7 @@ def _start(
     settings = {
         "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0")),
         "OMP_NUM_THREADS": str(threads),
+        "GOMP_SPINCOUNT": "1000",  # by default threads spin so long that a busy core slows a run tenfold
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
