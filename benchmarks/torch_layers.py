@@ -1,6 +1,5 @@
 """The bare PyTorch layers beside torch.nn's, in float32, with dropout in the same places."""
 
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -108,5 +107,4 @@ def run(
                 "ratio": theirs / ours,
             }
         )
-        print(rows[-1]["case"], f"{ours * 1e3:.3f} {theirs * 1e3:.3f} {theirs / ours:.2f}", file=sys.stderr)
     return {"ratio": geometric_mean(row["ratio"] for row in rows if "mixed" in row["case"]), "rows": rows}

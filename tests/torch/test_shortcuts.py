@@ -103,7 +103,7 @@ def test_padding_reaches_no_linear_layer_unless_a_hook_is_watching(monkeypatch):
     assert shapes == {(64,)}
     encoder.layers[0].register_forward_hook(lambda *_: None)
     encoder(*inputs)
-    assert shapes == {(64,), (4, 50)}
+    assert shapes == {(64,), (4, 50), (200,)}
 
 
 def test_parts_and_weights_can_be_swapped_pruned_and_parametrised():

@@ -93,7 +93,7 @@ def read(folder: Folder) -> Checkpoint:
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise PadlessError(f"{folder} is not a folder. Name the folder that training saved the model in.")
-    config = read_config(folder)
+    config = _read_file(folder, CONFIG, _parse_config)
     weights = _read_file(folder, WEIGHTS, safetensors.numpy.load_file)
     for name, weight in weights.items():
         if not np.isfinite(weight).all():
@@ -108,10 +108,6 @@ def read(folder: Folder) -> Checkpoint:
     if config.has_target_tokenizer:
         saved.target_tokenizer = _read_file(folder, TARGET_TOKENIZER, _read_text)
     return saved
-
-
-def read_config(folder: Path) -> Config:
-    return _read_file(folder, CONFIG, _parse_config)
 
 
 def is_ours(folder: Path) -> bool:

@@ -88,7 +88,9 @@ class Tokenizer:
         """The ids of each text, with no special tokens."""
         if isinstance(texts, str):
             raise PadlessError("encode takes a list of texts; for one text, pass [text]")
-        return self._words.encode(texts) if self._words else self._encode(texts)
+        if self._words and len(texts) < TEXTS_FOR_A_POOL:  # more are better spread over every core
+            return self._words.encode(texts)
+        return self._encode(texts)
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         if not 1 < len(texts) < TEXTS_FOR_A_POOL:

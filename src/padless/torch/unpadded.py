@@ -30,18 +30,26 @@ def skip_padding(stack: Any, *inputs: tuple[Any, Any]) -> Tensor:
         # Rotary positions count tokens, so a hole would bring those on its two sides closer.
         has_holes = stack.settings.rotary and (reals[0][:, 1:] > reals[0][:, :-1]).any()
         pays = padding >= LEAST_PADDING * size and padding * x.shape[-1] ** 2 >= LEAST_SAVED
-        if pays and not has_holes and all(real.any() for real in reals) and _is_untouched(stack.layers):
+        parts = (part for layer in stack.layers for part in layer.modules())
+        if pays and not has_holes and all(real.any() for real in reals) and all(map(_is_untouched, parts)):
             return _packed(stack._run, tensors, reals)
     y = stack._run(*tensors, *masks)
     return y.where(mask[..., None], 0) if _marks_padding(mask) else y
 
 
-def _is_untouched(layers: nn.Module) -> bool:
+def is_worth_flattening(attention: Any, x: Any, mask: Any) -> bool:
+    """For the gradient, each linear layer would note its own reshape: a tenth of a short input's time."""
+    if not (torch.is_grad_enabled() and isinstance(x, Tensor) and x.ndim == 3 and is_eager_on_cpu(x)):
+        return False
+    is_plain = not attention.settings.rotary and (mask is None or isinstance(mask, Tensor))
+    fits = x.numel() > 0 and x.shape[2] == attention.settings.d_model
+    return is_plain and fits and all(map(_is_untouched, attention._modules.values()))
+
+
+def _is_untouched(part: nn.Module) -> bool:
     """A user's hook, or a part of their own, expects (batch, length, width)."""
-    return all(
-        type(part).__module__.startswith("padless.") and not (part._forward_hooks or part._forward_pre_hooks)
-        for layer in layers.children()
-        for part in layer.modules()
+    return type(part).__module__.startswith("padless.") and not (
+        part._forward_hooks or part._forward_pre_hooks
     )
 
 
