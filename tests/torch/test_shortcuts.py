@@ -13,6 +13,7 @@ from padless.torch import (
     Decoder,
     Encoder,
     FeedForward,
+    MultiHeadAttention,
     attend,
     attention_weights,
     parts,
@@ -103,7 +104,19 @@ def test_padding_reaches_no_linear_layer_unless_a_hook_is_watching(monkeypatch):
     assert shapes == {(64,)}
     encoder.layers[0].register_forward_hook(lambda *_: None)
     encoder(*inputs)
-    assert shapes == {(64,), (4, 50), (200,)}
+    assert shapes == {(64,), (4, 50)}
+
+
+@given(arrays(bool, (2, 5)), st.booleans(), st.booleans())
+def test_attention_on_a_few_tokens_is_the_wirings(mask, causal, learning):
+    layer, x, mask = MultiHeadAttention(8, 2), torch.randn(2, 5, 8, requires_grad=True), torch.tensor(mask)
+    for weight in layer.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    with torch.set_grad_enabled(learning):
+        found, expected = layer(x, mask=mask, causal=causal), layer(x, x, mask=mask, causal=causal)
+    if learning:
+        assert_same_with_gradients(found, expected, [x, *layer.parameters()])
+    assert_close(found, expected)
 
 
 def test_parts_and_weights_can_be_swapped_pruned_and_parametrised():

@@ -9,10 +9,10 @@ from padless.core.packing import Packing
 from padless.core.settings import AttentionSettings
 from padless.core.wiring import Watched
 from padless.torch.functional import attention_weights, scaled_dot_product_attention
-from padless.torch.layouts import Flattened, PlacedCells, PlacedPacking, Sequences, place
+from padless.torch.layouts import PlacedCells, PlacedPacking, Sequences, place
 from padless.torch.ops import TorchOps
 
-Mask = Tensor | Flattened | Packing | Cells | Watched | None
+Mask = Tensor | Packing | Cells | Watched | None
 WORK_WORTH_A_CALL = 2**20  # queries times keys times width
 FLASH_IS_BUILT = torch.backends.cuda.is_flash_attention_available() and torch.version.hip is None
 
@@ -25,8 +25,6 @@ class Attend(nn.Module):
         self.settings = settings
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, *, mask: Mask, causal: bool) -> Tensor:
-        if type(mask) is Flattened:
-            return self._padded(query, key, value, mask.mask, causal, mask.batch)
         if mask is not None and not isinstance(mask, (Tensor, Watched)):
             placed = place(mask, self, query)
             if isinstance(placed, PlacedCells):
@@ -50,19 +48,11 @@ class Attend(nn.Module):
         placed = place(cells, self, key)
         placed.store[:, placed.fresh] = torch.stack([key, value])
 
-    def _padded(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        mask: Tensor | None,
-        causal: bool,
-        batch: int | None = None,
-    ) -> Tensor:
+    def _padded(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
         dropout = self.settings.dropout if self.training else 0.0
-        heads = self._heads(query, batch), self._heads(key, batch), self._heads(value, batch)
-        mixed = scaled_dot_product_attention(*heads, mask, causal=causal, dropout=dropout)
-        return mixed.transpose(1, 2).reshape_as(query)
+        query, key, value = self._heads(query), self._heads(key), self._heads(value)
+        mixed = scaled_dot_product_attention(query, key, value, mask, causal=causal, dropout=dropout)
+        return mixed.transpose(1, 2).flatten(2)
 
     def _packed(
         self, query: Tensor, key: Tensor, value: Tensor, packing: PlacedPacking, causal: bool
@@ -114,12 +104,10 @@ class Attend(nn.Module):
             return x
         return rotate_heads(TorchOps(x.device), x, positions.float(), self.settings.num_heads).to(x.dtype)
 
-    def _heads(self, x: Tensor, batch: int | None = None) -> Tensor:
-        """(batch, length, width), or those rows of a `batch`, to (batch, heads, length, head width)."""
-        shape, heads = x.shape, self.settings.num_heads
-        if batch is None:
-            return x.view(shape[0], shape[1], heads, shape[2] // heads).transpose(1, 2)
-        return x.view(batch, -1, heads, shape[1] // heads).transpose(1, 2)
+    def _heads(self, x: Tensor) -> Tensor:
+        """(batch, length, width) to (batch, heads, length, head width)."""
+        (batch, length, width), heads = x.shape, self.settings.num_heads
+        return x.view(batch, length, heads, width // heads).transpose(1, 2)
 
 
 def has_flash(x: Tensor) -> bool:

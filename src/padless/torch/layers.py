@@ -15,10 +15,10 @@ from padless.core.cache import Cache
 from padless.core.checks import check_length, check_mask
 from padless.core.wiring import Watched
 from padless.torch.attend import Attend, Mask
-from padless.torch.layouts import Flattened
 from padless.torch.module import Module
 from padless.torch.parts import Add, Linear, Norm, Sinusoids, Table
-from padless.torch.unpadded import is_worth_flattening, skip_padding
+from padless.torch.short_attention import attend_to_itself, is_short
+from padless.torch.unpadded import skip_padding
 
 
 class TokenEmbedding(Module):
@@ -67,9 +67,8 @@ class MultiHeadAttention(Module):
         mask: Mask = None,
         causal: bool = False,
     ) -> Tensor:
-        if key is None and value is None and is_worth_flattening(self, query, mask):
-            rows, flattened = query.flatten(0, 1), Flattened(query.shape[0], mask)  # type: ignore[arg-type]
-            return wiring.attention(self, rows, None, None, flattened, causal).view_as(query)
+        if key is None and value is None and is_short(self, query, mask):
+            return attend_to_itself(self, query, mask, causal)
         return wiring.attention(self, query, key, value, mask, causal)
 
     def attention_weights(

@@ -11,13 +11,6 @@ from padless.core.packing import Packing, positions_of
 from padless.torch.ops import to_device
 
 
-class Flattened(NamedTuple):
-    """In place of a mask: the inputs are a padded batch's rows, (batch * length, width)."""
-
-    batch: int
-    mask: Tensor | None
-
-
 class Sequences(NamedTuple):
     offsets: Tensor
     positions: Tensor  # of each real token in its sequence

@@ -29,6 +29,12 @@ def is_eager_on_cpu(x: Tensor) -> bool:
     )
 
 
+def is_untouched(part: torch.nn.Module) -> bool:
+    """A user's hook, or a part of their own, expects to be called, and with (batch, length, width)."""
+    has_hooks = part._forward_hooks or part._forward_pre_hooks or part._backward_hooks
+    return not has_hooks and type(part).__module__.startswith("padless.")
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if ONEDNN_IS_FASTER and not torch.compiler.is_compiling():
         outputs, inputs = weight.shape

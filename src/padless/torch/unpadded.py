@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from padless.core.checks import check_mask
 from padless.core.packing import ROUND_TOKENS_TO, Packing, offsets_of
-from padless.torch.shortcuts import is_eager_on_cpu
+from padless.torch.shortcuts import is_eager_on_cpu, is_untouched
 
 # Packing pays from this share of padding on, if that many tokens times the width squared are this much.
 LEAST_PADDING, LEAST_SAVED = 0.1, 2**20
@@ -31,26 +31,10 @@ def skip_padding(stack: Any, *inputs: tuple[Any, Any]) -> Tensor:
         has_holes = stack.settings.rotary and (reals[0][:, 1:] > reals[0][:, :-1]).any()
         pays = padding >= LEAST_PADDING * size and padding * x.shape[-1] ** 2 >= LEAST_SAVED
         parts = (part for layer in stack.layers for part in layer.modules())
-        if pays and not has_holes and all(real.any() for real in reals) and all(map(_is_untouched, parts)):
+        if pays and not has_holes and all(real.any() for real in reals) and all(map(is_untouched, parts)):
             return _packed(stack._run, tensors, reals)
     y = stack._run(*tensors, *masks)
     return y.where(mask[..., None], 0) if _marks_padding(mask) else y
-
-
-def is_worth_flattening(attention: Any, x: Any, mask: Any) -> bool:
-    """For the gradient, each linear layer would note its own reshape: a tenth of a short input's time."""
-    if not (torch.is_grad_enabled() and isinstance(x, Tensor) and x.ndim == 3 and is_eager_on_cpu(x)):
-        return False
-    is_plain = not attention.settings.rotary and (mask is None or isinstance(mask, Tensor))
-    fits = x.numel() > 0 and x.shape[2] == attention.settings.d_model
-    return is_plain and fits and all(map(_is_untouched, attention._modules.values()))
-
-
-def _is_untouched(part: nn.Module) -> bool:
-    """A user's hook, or a part of their own, expects (batch, length, width)."""
-    return type(part).__module__.startswith("padless.") and not (
-        part._forward_hooks or part._forward_pre_hooks
-    )
 
 
 def _marks_padding(mask: Any) -> bool:
