@@ -13,6 +13,7 @@ from torch import nn
 import padless.torch as pt
 from benchmarks.nn_transformer import drop_out_residuals_only
 
+KINDS = "attention", "encoder", "decoder"
 LAYERS, HEAD_WIDTH, SECONDS = 2, 64, 0.25
 # Width, batch, longest length, and whether lengths are mixed: from an eighth of the longest up to it.
 SIZES = [
@@ -86,12 +87,10 @@ def race(timers: list[Callable[[], float]]) -> list[float]:
     ]
 
 
-def run(
-    data: Path, kinds: tuple[str, ...] = ("attention", "encoder", "decoder"), sizes: list = SIZES
-) -> dict:
+def run(data: Path) -> dict:
     warnings.simplefilter("ignore")  # torch.nn calls its nested tensors a prototype
     rows = []
-    for kind, (width, batch, length, mixed), training in product(kinds, sizes, (False, True)):
+    for kind, (width, batch, length, mixed), training in product(KINDS, SIZES, (False, True)):
         lengths = torch.linspace(length, length // 8 if mixed else length, batch).round()
         mask = torch.arange(length) < lengths[:, None] if mixed else None
         x = torch.randn(batch, length, width, requires_grad=training)

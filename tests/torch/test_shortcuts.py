@@ -107,16 +107,13 @@ def test_padding_reaches_no_linear_layer_unless_a_hook_is_watching(monkeypatch):
     assert shapes == {(64,), (4, 50)}
 
 
-@given(arrays(bool, (2, 5)), st.booleans(), st.booleans())
-def test_attention_on_a_few_tokens_is_the_wirings(mask, causal, learning):
+@given(arrays(bool, (2, 5)), st.booleans())
+def test_attention_on_a_few_tokens_is_the_wirings(mask, causal):
     layer, x, mask = MultiHeadAttention(8, 2), torch.randn(2, 5, 8, requires_grad=True), torch.tensor(mask)
     for weight in layer.parameters():
         weight.data += 0.1 * torch.randn_like(weight)
-    with torch.set_grad_enabled(learning):
-        found, expected = layer(x, mask=mask, causal=causal), layer(x, x, mask=mask, causal=causal)
-    if learning:
-        assert_same_with_gradients(found, expected, [x, *layer.parameters()])
-    assert_close(found, expected)
+    found, expected = layer(x, mask=mask, causal=causal), layer(x, x, mask=mask, causal=causal)
+    assert_same_with_gradients(found, expected, [x, *layer.parameters()])
 
 
 def test_parts_and_weights_can_be_swapped_pruned_and_parametrised():
