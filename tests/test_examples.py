@@ -102,6 +102,7 @@ def test_the_price_model_learns_calm_and_wild_spells(tmp_path):
     assert learned < naive - 0.1
 
 
+@pytest.mark.slow
 def test_a_translator_trained_in_keras_runs_from_the_command_line(tmp_path):
     phrases = list(itertools.permutations(NUMBERS, 2))
     sources = [" ".join(words) for words in phrases]

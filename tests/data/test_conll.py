@@ -4,15 +4,6 @@ from padless import PadlessError, PadlessWarning
 from padless.data.conll import Sentence, read_tagged, spans_of
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(name, content):
-        (tmp_path / name).write_bytes(content.encode())
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize(
     "content",
     [

@@ -32,15 +32,6 @@ def delimited(rows, delimiter=",", **options):
     return out.getvalue()
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(name, content):
-        (tmp_path / name).write_bytes(content.encode())
-        return tmp_path / name
-
-    return write
-
-
 FORMS = {
     "clean.csv": delimited([("text", "label"), *ROWS]),
     "semicolons.csv": delimited([("Text", "LABEL"), *ROWS], ";"),

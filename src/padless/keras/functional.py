@@ -70,7 +70,8 @@ def _in_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, causal: 
         def attend(block: Tensor, key: Tensor, value: Tensor) -> Tensor:
             # TensorFlow forgets the shapes when it works this out again, and complains.
             block, key = (ops.reshape(x, ops.shape(x)) for x in (block, key))
-            weights, has_key = _softmax_of_scores(block, key, mask, causal, numbered[0] * BLOCK)
+            first = ops.reshape(numbered[0], ()) * BLOCK
+            weights, has_key = _softmax_of_scores(block, key, mask, causal, first)
             return ops.matmul(weights, value) * (1 if has_key is None else has_key)
 
         return keras.remat(attend)(numbered[1], key, value)
