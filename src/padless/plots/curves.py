@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from padless.plots.picture import BLUE
+
 TITLES = {"loss": "Training loss", "valid_loss": "Validation loss", "learning_rate": "Learning rate"}
 
 
@@ -15,7 +17,7 @@ def draw_curves(records: Sequence[dict[str, Any]], file: Path) -> None:
     panels = figure.subplots(1, 3, sharex=True, gridspec_kw={"left": 0.05, "right": 0.98, "bottom": 0.15})
     for axes, (name, title) in zip(panels, TITLES.items(), strict=True):
         steps, values = ([one[key] for one in records if name in one] for key in ("step", name))
-        axes.plot(steps, values, color="#2563b8", marker="." if name == "valid_loss" else "")
+        axes.plot(steps, values, color=BLUE, marker="." if name == "valid_loss" else "")
         if name == "valid_loss" and values:
             title += f": best {min(values):.4g}, at step {steps[values.index(min(values))]:,}"
         axes.set_title(title, loc="left", size=11)

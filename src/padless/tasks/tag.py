@@ -18,7 +18,7 @@ from padless.data.columns import Columns
 from padless.data.conll import Sentence, read_tagged, spans_of, stream_tagged
 from padless.data.inputs import Inputs
 from padless.data.lines import File
-from padless.data.pairs import check_texts
+from padless.data.pairs import check_texts, name_or_role
 from padless.data.spool import Example
 from padless.data.words import Words, windows
 from padless.tasks.encoding.examples import NO_LABEL
@@ -155,7 +155,7 @@ def _train(source: Any, valid: Any, run: Run) -> Tagger:
 
 
 def _name(source: Any) -> str:
-    return "the list" if isinstance(source, Iterable) and not isinstance(source, str) else str(source)
+    return name_or_role(source, "the list")
 
 
 def _starts(sentence: Sentence) -> np.ndarray:

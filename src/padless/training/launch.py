@@ -19,10 +19,11 @@ import safetensors.numpy
 import torch
 
 from padless.core.errors import PadlessError
+from padless.data.arrays import Arrays
 from padless.training.allocator import ALLOCATOR
 from padless.training.cluster import Cluster
 from padless.training.job import Job, Status
-from padless.training.loop import Trainer, Weights
+from padless.training.loop import Trainer
 from padless.training.memory import most_workers
 from padless.training.team import SharedMemoryTeam, Team
 
@@ -48,7 +49,7 @@ def count_workers(job: Job) -> int:
 
 def launch(
     job: Job, folder: Path, cluster: Cluster | None, report: Report, stop: threading.Event
-) -> tuple[Weights, Status]:
+) -> tuple[Arrays, Status]:
     """`folder` is where other processes will find the job."""
     if cluster:
         job.write(folder)
@@ -59,7 +60,7 @@ def launch(
     return in_this_process(job, cluster or Team(), report, stop)
 
 
-def in_this_process(job: Job, team: Team, report: Report, stop: threading.Event) -> tuple[Weights, Status]:
+def in_this_process(job: Job, team: Team, report: Report, stop: threading.Event) -> tuple[Arrays, Status]:
     threads, device = torch.get_num_threads(), job.plan.machine.device
     torch.set_num_threads(job.plan.machine.threads)
     try:
@@ -88,7 +89,7 @@ def interrupts_as_requests() -> Iterator[threading.Event]:
 
 def _in_workers(
     job: Job, count: int, folder: Path, report: Report, stop: threading.Event
-) -> tuple[Weights, Status]:
+) -> tuple[Arrays, Status]:
     work = job.plan.recipe.batch_tokens * job.start.settings.d_model**2
     threads = max(min(job.plan.machine.threads, work // LEAST_WORK_FOR_A_THREAD) // count, 1)
     workers: list[subprocess.Popen[bytes]] = []

@@ -16,6 +16,7 @@ import torch
 
 from padless.core.checkpoint import INTERRUPTED
 from padless.core.errors import PadlessError
+from padless.data.arrays import Arrays
 from padless.torch.running import Runner
 from padless.torch.saving import from_checkpoint, to_checkpoint
 from padless.training.batches import in_batches, in_pieces, shuffled_batches, split_evenly
@@ -24,7 +25,6 @@ from padless.training.optimiser import Optimiser
 from padless.training.state import load_state, save_state
 from padless.training.team import Team
 
-Weights = dict[str, np.ndarray]
 TRAINING_PER_CHECK = 25  # tokens learned from for each token validated on: checks take 1 to 2% of the time
 STEPS_BETWEEN_READINGS = 32  # of a GPU's loss, each of which waits for it to catch up
 LONGEST_STEP = 30  # seconds, or ten times the step before. A longer one means that the machine slept
@@ -57,7 +57,7 @@ class Trainer:
 
     def run(
         self, report: Callable[[Status], None], asked_to_stop: Callable[[], bool]
-    ) -> tuple[Weights, Status]:
+    ) -> tuple[Arrays, Status]:
         """Train to the end. Gives the weights that did best on validation."""
         status, optimiser = self.status, self.optimiser
         if self.plan.deadline is not None:
@@ -163,7 +163,7 @@ class Trainer:
         return loss
 
     def _save(self, out: Path) -> None:
-        """The best model so far, and the state. Weights that are not finite will end the run shortly."""
+        """The best model so far, and the state. Arrays that are not finite will end the run shortly."""
         status, optimiser = self.status, self.optimiser
         if self.team.rank == 0 and all(buffer.sum().isfinite() for buffer in optimiser.buffers.values()):
             status.saved_step, self.saved_at = status.step, status.seconds
@@ -175,7 +175,7 @@ class Trainer:
             )
             save_state(model, status, optimiser.state(), out)
 
-    def _weights(self, buffer: torch.Tensor) -> Weights:
+    def _weights(self, buffer: torch.Tensor) -> Arrays:
         self.optimiser.use(buffer)
         weights = to_checkpoint(self.model).weights
         self.optimiser.use(self.optimiser.weights)

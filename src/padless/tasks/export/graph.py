@@ -13,9 +13,10 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from padless.data.arrays import Arrays
+
 OPSET = 18
 Axes = dict[int, str]  # the names of those whose size is free
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass

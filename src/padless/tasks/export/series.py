@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from padless.data.arrays import Arrays
 from padless.data.series.read import Series
 from padless.tasks.export.folder import MODEL
-from padless.tasks.export.graph import Arrays, Contents, Graph
+from padless.tasks.export.graph import Contents, Graph
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.backtest import LEVELS
 from padless.tasks.forecast.windows import HALF_LIVES, Windows, to_arrays
