@@ -148,3 +148,12 @@ def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(PadlessError, match=r"needs onnxscript.*pip install '\.\[onnx\]'"):
         padless.load(trained).export_onnx(tmp_path)
+
+
+@pytest.mark.parametrize("strip", [False, True])
+def test_the_exported_tokenizer_reads_loose_accents_and_no_break_spaces_as_padless_does(trained, strip):
+    from padless.tasks.export.text import _padding
+
+    tokenizer = padless.Tokenizer.load(trained)
+    found = _padding(tokenizer, strip=strip).encode("Ein\xa0Ma\u0308dchen", add_special_tokens=False)
+    assert [found.ids] == tokenizer.encode(["Ein Mädchen"])

@@ -35,8 +35,8 @@ def encoder(model: Any) -> Contents:
 
     output = "logits" if model.settings.labels else "vectors"
     graph = Graph(network, type(network).forward, inputs, [output], trial(TRACED)[0], list(map(trial, TRIED)))
-    is_tagger = model.verb == "tag"  # which takes its text untouched and whole
-    backend = _padding(model.tokenizer, tidy=not is_tagger)
+    is_tagger = model.verb == "tag"  # which takes its text unstripped and whole
+    backend = _padding(model.tokenizer, strip=not is_tagger)
     if not is_tagger:
         backend.enable_truncation(model.longest)
     facts = {"special_tokens": model.tokenizer.special_tokens, "longest": model.longest}
@@ -102,20 +102,20 @@ def _some_ids(
     return Packed.of(rows).padded(model.tokenizer.padding_id).astype(np.int64)
 
 
-def _padding(tokenizer: Tokenizer, *, tidy: bool) -> Any:
-    """A tokenizer that pads its batches; with `tidy`, it also does what `data.pairs.tidy` does."""
+def _padding(tokenizer: Tokenizer, *, strip: bool) -> Any:
+    """A tokenizer that pads its batches, and spells accents and spaces as `data.pairs.tidy` does."""
     backend = tokenizers.Tokenizer.from_str(tokenizer.text)
     backend.no_truncation()
     backend.enable_padding(pad_id=tokenizer.padding_id, pad_token=backend.id_to_token(tokenizer.padding_id))
-    if tidy:
-        own = [] if backend.normalizer is None else [backend.normalizer]
-        backend.normalizer = normalizers.Sequence([normalizers.Strip(), normalizers.NFC(), *own])
+    tidying = [*[normalizers.Strip()] * strip, normalizers.Replace("\xa0", " "), normalizers.NFC()]
+    own = [] if backend.normalizer is None else [backend.normalizer]
+    backend.normalizer = normalizers.Sequence([*tidying, *own])
     return backend
 
 
 def _for_sources(model: Any) -> Any:
     """It marks a text as a translator's source, where the model's own marks one for an encoder."""
-    backend = _padding(model.tokenizer, tidy=True)
+    backend = _padding(model.tokenizer, strip=True)
     before, end = model.habits.source_start(model.tokenizer), model.tokenizer.end_id
     names = {number: backend.id_to_token(number) for number in (*before, end)}
     backend.post_processor = processors.TemplateProcessing(
