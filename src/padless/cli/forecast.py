@@ -11,6 +11,7 @@ from typer import Argument, Option
 import padless
 from padless.cli import train
 from padless.cli.run import load_for
+from padless.cli.series_options import series_options
 from padless.cli.shared import AsJson, Device, Encoding, Threads, with_options
 from padless.core.errors import PadlessError
 from padless.plots.destination import picture_path
@@ -22,21 +23,6 @@ Split = Annotated[
     str | None,
     Option(metavar="A,B,C", help="Steps to train, validate and backtest on. [default: 65, 15 and 20%]"),
 ]
-
-
-def series_options(
-    target: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Repeat it, or say all. [default: the closing price]")
-    ] = None,
-    time: Annotated[str | None, Option(metavar="COLUMN", help="The column of dates or times.")] = None,
-    series: Annotated[str | None, Option(metavar="COLUMN", help="Tells several series apart.")] = None,
-    covariate: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Whose past may help, such as volume.")
-    ] = None,
-    date_order: Annotated[str | None, Option(help="dmy, mdy or ymd, if no date shows which.")] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark, if no number shows which.")] = None,
-) -> None:
-    """What every command that reads a series takes."""
 
 
 def _steps(split: str | None) -> list[int] | None:

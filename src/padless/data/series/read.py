@@ -96,7 +96,7 @@ def read_series(
     *,
     target: Columns = None,
     time: str | None = None,
-    series: str | None = None,
+    series: Columns = None,
     covariate: Columns = None,
     date_order: str | None = None,
     decimal: str | None = None,
@@ -119,13 +119,15 @@ def read_series(
     stamps = read_stamps(frame, time, date_order, name)
     frame = _stamped_rows(frame.with_columns(stamps.times.alias("\ntime")), time, numeric, name)
 
+    if len(keys := list(map(find, as_list(series)))) > 1:
+        frame = frame.with_columns(pl.concat_str(keys, separator=" / ").alias(" / ".join(keys)))
     series = (
-        find(series)
-        if series
+        " / ".join(keys)
+        if keys
         else _series_column(frame, [c for c in columns.columns if c not in time_like], numeric)
     )
     covariates = list(map(find, as_list(covariate)))
-    choices = [column for column in numeric if column != series and column not in covariates]
+    choices = [column for column in numeric if column not in (series, *keys, *covariates)]
     targets = (
         choices
         if as_list(target) == ["all"]
