@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+import pandas
 import polars
 import pytest
 from hypothesis import given
@@ -221,3 +222,81 @@ def test_the_first_words_of_plain_text_are_not_taken_for_labels(write):
     lines = [f"{'The' if n % 4 else chr(0x100 + n)} dog runs" for n in range(200)]
     with pytest.raises(PadlessError, match="seems to have no labels"):
         read_labelled(write("t.txt", "\n".join(lines)))
+
+
+class ArrowLike:
+    """As in pyarrow, `columns` are the arrays, and their items are not Python's own."""
+
+    def __init__(self, columns):
+        self.column_names, self.columns = list(columns), [ArrowLikeColumn(one) for one in columns.values()]
+
+    def __len__(self):
+        return len(self.columns[0].values)
+
+    def __getitem__(self, name):
+        return self.columns[self.column_names.index(name)]
+
+
+class ArrowLikeColumn:
+    def __init__(self, values):
+        self.values = values
+
+    def __iter__(self):
+        return (object() for _ in self.values)
+
+    def to_pylist(self):
+        return self.values
+
+
+GAPPY = {"text": ["None", "nan", None], "score": [0.5, float("nan"), None]}
+GAPPY_RECORDS = [{"text": "None", "score": 0.5}, {"text": "nan"}, {"text": None}]
+GAPPY_CSV = "text,score\nNone,0.5\nnan,\n"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: GAPPY,
+        lambda: GAPPY_RECORDS,
+        lambda: iter(GAPPY_RECORDS),
+        lambda: polars.DataFrame(GAPPY),
+        lambda: polars.LazyFrame(GAPPY),
+        lambda: pandas.DataFrame(GAPPY, index=[7, 7, 2]),
+        lambda: pandas.DataFrame(GAPPY).convert_dtypes(),
+        lambda: ArrowLike(GAPPY),
+    ],
+)
+def test_a_table_in_memory_has_empty_cells_for_missing_values_only(make):
+    table = read_text_table(make(), [], None)
+    assert table.columns == ["text", "score"]
+    assert [row.cells for block in table.blocks() for row in block] == [
+        ["None", "0.5"],
+        ["nan", ""],
+        ["", ""],
+    ]
+
+
+def test_an_open_file_is_read_like_its_path(write):
+    path = write("t.csv", "\ufeff" + GAPPY_CSV)
+    with path.open(encoding="utf-8") as text, path.open("rb") as binary:
+        for file in text, binary, io.StringIO(GAPPY_CSV), io.BytesIO(GAPPY_CSV.encode("utf-16")):
+            table = read_text_table(file, [], None)
+            assert [table.columns, *(row.cells for row in table.rows())] == list(
+                csv.reader(GAPPY_CSV.split())
+            )
+            assert not file.closed
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ({"text": "one text", "label": "its name"}, "'text' is 'one text', not a list"),
+        ({"text": ["a"], "label": []}, "differ in length"),
+        ({"train": ArrowLike(GAPPY)}, r"data\['train'\]"),
+        ([{"text": "a"}, "b"], "item 1 is 'b'"),
+        (7, "not a int"),
+    ],
+)
+def test_what_is_no_table_is_refused(source, message):
+    with pytest.raises(PadlessError, match=message):
+        read_text_table(source, [], None)

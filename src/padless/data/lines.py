@@ -10,10 +10,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import IO, TypeGuard
 
 from padless.core.errors import PadlessError
 
 File = str | os.PathLike[str]
+Source = File | IO[str] | IO[bytes] | None  # None is standard input
 BLOCK_BYTES = 2**18
 LONGEST_LINE = 10**6  # characters
 MENDS = {
@@ -23,11 +25,11 @@ MENDS = {
 }
 
 
-def read_lines(path: File, encoding: str | None = None) -> list[str]:
+def read_lines(path: Source, encoding: str | None = None) -> list[str]:
     return list(chain.from_iterable(read_blocks(path, encoding)))
 
 
-def read_blocks(path: File | None, encoding: str | None = None) -> Iterator[list[str]]:
+def read_blocks(path: Source, encoding: str | None = None) -> Iterator[list[str]]:
     """The lines of a file, or of standard input, in lists of as many as have arrived."""
     return split_lines(read_text(path, encoding), name_of(path))
 
@@ -56,10 +58,12 @@ def split_lines(pieces: Iterable[str], name: str) -> Iterator[list[str]]:
             count += len(lines)
 
 
-def read_text(path: File | None, encoding: str | None = None) -> Iterator[str]:
+def read_text(path: Source, encoding: str | None = None) -> Iterator[str]:
     """In pieces, none of them empty."""
     name, pieces = name_of(path), read_bytes(path)
     first, line = next(pieces, b""), 1
+    if _is_open(path) and isinstance(path.read(0), str):
+        encoding = "utf-8-sig"  # it has been decoded, and `read_bytes` encodes it again
     encoding = encoding or json.detect_encoding(first)  # UTF-8, -16 or -32; code pages cannot be told apart
     try:
         "".encode(encoding)
@@ -91,10 +95,10 @@ def read_text(path: File | None, encoding: str | None = None) -> Iterator[str]:
         line += text.count("\n")
 
 
-def read_bytes(path: File | None) -> Iterator[bytes]:
+def read_bytes(path: Source) -> Iterator[bytes]:
     """In pieces, unpacked if the name ends in .gz."""
-    if path is None:
-        yield from iter(lambda: sys.stdin.buffer.read1(BLOCK_BYTES), b"")  # type: ignore[union-attr]
+    if path is None or _is_open(path):
+        yield from _read_open(path or sys.stdin.buffer)
     elif not _is_gzip(path):
         with check_readable(path).open("rb") as file:
             yield from iter(lambda: file.read1(BLOCK_BYTES), b"")
@@ -111,6 +115,25 @@ def read_bytes(path: File | None) -> Iterator[bytes]:
             ) from None
 
 
+def _read_open(file: IO[str] | IO[bytes]) -> Iterator[bytes]:
+    # On a pipe, a text file's `read` waits until it has all that was asked for.
+    is_text_pipe = isinstance(file.read(0), str) and not file.seekable()
+    read = file.readline if is_text_pipe else getattr(file, "read1", file.read)
+    try:
+        while piece := read(BLOCK_BYTES):
+            yield piece.encode() if isinstance(piece, str) else piece
+    except UnicodeError as error:
+        raise PadlessError(f"{name_of(file)}: {error}. Open it with the encoding that it has.") from None
+
+
+def is_file(source: object) -> TypeGuard[Source]:
+    return source is None or isinstance(source, str | os.PathLike) or _is_open(source)
+
+
+def _is_open(source: object) -> TypeGuard[IO[str] | IO[bytes]]:
+    return callable(getattr(source, "read", None))
+
+
 def check_readable(path: File) -> Path:
     found = Path(path).expanduser()
     if found.is_dir() or not os.access(found, os.R_OK):
@@ -121,11 +144,14 @@ def check_readable(path: File) -> Path:
     return found
 
 
-def name_of(path: File | None) -> str:
+def name_of(path: Source) -> str:
+    if _is_open(path):
+        name = getattr(path, "name", None)
+        return name if name and isinstance(name, str) else "the open file"
     return "standard input" if path is None else str(path)
 
 
-def suffix_of(path: File | None) -> str:
+def suffix_of(path: Source) -> str:
     """The one that tells what the file holds: ".csv" for DATA.CSV.gz."""
     return Path(name_of(path).lower().removesuffix(".gz")).suffix
 
@@ -135,13 +161,13 @@ def _is_utf8(start: bytes) -> bool:
     return not text.isascii() and "\ufffd" not in text
 
 
-def _is_gzip(path: File | None) -> bool:
-    return name_of(path).lower().endswith(".gz")
+def _is_gzip(path: Source) -> bool:
+    return not _is_open(path) and name_of(path).lower().endswith(".gz")
 
 
-def _binary(path: File | None, line: int) -> PadlessError:
+def _binary(path: Source, line: int) -> PadlessError:
     if mend := MENDS.get(suffix_of(path)):
-        return PadlessError(f"{path} is a binary file, not text. {mend}")
+        return PadlessError(f"{name_of(path)} is a binary file, not text. {mend}")
     return PadlessError(
         f"{name_of(path)}, line {line}: a NUL byte, as in a binary file. "
         "Unpack it, export it as plain text, or remove the NUL."

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from padless.core.errors import PadlessError
 
 SAMPLE_LINES = 1000  # that decide the layout
+BLOCK_ROWS = 4096
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 # Also as a spreadsheet shows one: -$1,234.50 or 5%.
 SHOWN_NUMBER = re.compile(r"\s*[-+]?[$€£¥]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?[%$€£¥]?\s*")
@@ -42,6 +43,10 @@ class Table:
         """Once only: the rest are read as they are asked for."""
         return chain(self.sample, self.rest)
 
+    def blocks(self) -> Iterator[list[Row]]:
+        """The same rows, in lists of as many as have arrived."""
+        return in_blocks(self.rows())
+
     def find(self, column: str) -> int:
         """By its name, in any letter case; or by its number, from 1."""
         for spelling in str, plain_name:
@@ -57,14 +62,24 @@ class Table:
         return f"Its columns are: {', '.join(self.columns)}{ending}"
 
 
+def in_blocks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    remaining = iter(rows)
+    while block := list(islice(remaining, BLOCK_ROWS)):
+        yield block
+
+
 def plain_name(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
-def as_cell(value: Any) -> str:
-    """A value from JSON or from a data frame."""
+def as_cell(value: object) -> str:
+    """A value from JSON or from a data frame. One that is missing is an empty cell."""
     if isinstance(value, str):
         return value
-    if isinstance(value, dict | list | bool):
+    if isinstance(value, dict | list | tuple | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return "" if (text := str(value)) in ("None", "nan", "NaT", "<NA>") else text
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if getattr(value, "ndim", 0):
+        return as_cell(value.tolist())  # type: ignore[attr-defined]
+    return "" if (text := str(value)) in ("None", "nan", "NaN", "NaT", "<NA>") else text
