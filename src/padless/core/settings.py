@@ -191,15 +191,23 @@ class TextEncoderSettings(ModelSettings):
     encoder_layers: int = 6
     pooling: Pooling = "mean"  # how a text's tokens become one vector; "none" answers for each token
     unit_length: bool = False  # of that vector
+    output_width: int | None = None  # keeps only this many of that vector's first columns
     pooler: Pooler = "none"  # the activation of one more linear layer before the head
     labels: tuple[str, ...] = ()  # the head gives a logit for each; with none, there is no head
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_positive(encoder_layers=self.encoder_layers)
+        check_positive(encoder_layers=self.encoder_layers, output_width=self.output_width)
         check_choice("pooling", self.pooling, Pooling)
         check_choice("pooler", self.pooler, Pooler)
         object.__setattr__(self, "labels", tuple(map(str, self.labels)))
+        if self.output_width and (self.labels or self.pooler != "none" or self.pooling == "none"):
+            raise PadlessError("output_width cuts a pooled vector, so it needs pooling and no head or pooler")
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers it gives for each text or token."""
+        return len(self.labels) or min(self.output_width or self.d_model, self.d_model)
 
     def matrix_weights(self) -> int:
         return self.vocab_size * self.d_model + self.encoder_layers * self.layer_weights()
@@ -278,5 +286,6 @@ class TransformerOptions(ModelOptions, total=False):
 class TextEncoderOptions(ModelOptions, total=False):
     pooling: Pooling
     unit_length: bool
+    output_width: int | None
     pooler: Pooler
     labels: Any  # a sequence of strings

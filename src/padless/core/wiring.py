@@ -119,6 +119,8 @@ def text_encoder(
     x = model.encoder(model.embedding(ids, positions, types), mask=mask)
     if model.pool is not None:
         x = model.pool(x, mask=mask)
+    if model.settings.output_width is not None:
+        x = x[:, : model.settings.output_width]
     if model.pooler is not None:
         x = model.pooler(x)
     return x if model.head is None else model.head(model.dropout(x))

@@ -142,7 +142,8 @@ class EncoderRun:
         shape, weights = before, self.start.weights
         if before.labels != tuple(labels) or (before.pooling == "none") != (self.pooling == "none"):
             pooling = before.pooling if self.pooling != "none" and before.pooling != "none" else self.pooling
-            shape = replace(before, labels=tuple(labels), pooling=pooling, pooler="none", unit_length=False)
+            plain = replace(before, pooler="none", unit_length=False, output_width=None)
+            shape = replace(plain, labels=tuple(labels), pooling=pooling)
             weights = {name: w for name, w in weights.items() if not name.startswith(("head.", "pooler."))}
             head = np.random.default_rng(run.options.seed).normal(0, 0.02, (len(labels), shape.d_model))
             weights |= {
