@@ -1,19 +1,37 @@
-"""The texts that a model is run on, as plain lines or as columns of a table, and its answers beside them."""
+"""The one door by which texts come in, from Python and from the command line.
+
+    Inputs.to_run(texts, text)      for a verb that runs a model: a `str` is a text
+    Inputs(source, text, encoding)  for training, scoring and commands: a `str` names a file, None is stdin
+
+Both take a list or any other sequence, an iterator, an array of shape (n,), (n, 1) or (n, 2), a Series, a
+data frame, a dict of columns, a list of records, a `Path` and an open file, and refuse anything else with a
+`PadlessError`. Each row gives one text, or one pair; a gap in a column is a blank text. Texts come as they
+were written, and `pairs.tidy` is the caller's to apply. They can be read once, in any of three ways:
+
+    for text in inputs: ...                  one at a time
+    for text in inputs.strings(verb): ...    the same, refusing pairs
+    for rows, texts in inputs.blocks(): ...  as they arrive, for a caller that answers as it goes
+"""
 
 import json
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import IO, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import replace
+from itertools import chain, islice
+from typing import IO, Any, cast
 
 from padless.core.errors import PadlessError
-from padless.data.columns import Columns, as_list, find_texts, read_text_table
-from padless.data.lines import File, read_blocks
-from padless.data.rows import Row, plain_name
+from padless.data.arrival import as_they_arrive, in_lists
+from padless.data.columns import Columns, as_list, read_text_table
+from padless.data.lines import is_file, name_of, read_blocks
+from padless.data.rows import Row, Table
 from padless.data.spreadsheet import write_rows
 from padless.data.tables import is_table
-from padless.data.tokenizer import Text
+from padless.data.text_columns import TextColumns
+from padless.data.texts import FORMS, Text, cells_as_texts, checked_inputs, is_array, values_of
 
-ROWS_AT_ONCE = 4096
+TEXTS_AT_ONCE = 4096
+
+Source = Any  # any of the forms above; most are known by their methods, and share no type
 
 
 class Inputs:
@@ -21,40 +39,131 @@ class Inputs:
 
     def __init__(
         self,
-        file: File | None,
-        text: Columns,
-        encoding: str | None,
+        source: Source,
+        text: Columns = None,
+        encoding: str | None = None,
         *,
         usual: Sequence[str] = (),
         pairs: bool = False,
+        ranks: bool = False,
+        role: str = "texts",
     ) -> None:
-        """`usual` are the text columns to take if the table has them and none are named."""
-        self.file, self.encoding, self.table = file, encoding, None
-        if text or pairs or is_table(file):
-            self.table = read_text_table(file, [*as_list(text), *usual], encoding)
-            has_usual = self.table.has_header and set(map(plain_name, usual)) <= set(
-                map(plain_name, self.table.columns)
-            )
-            self.places = find_texts(self.table, text or (usual if has_usual else None))
+        """`text` names a table's column, or two for pairs. Messages call what is not a file by its `role`.
+
+        With none named, `usual` are taken if the table has them: those that the model was trained on. `pairs`
+        says that the model needs two columns, and `ranks` that it prefers a query and a passage.
+        """
+        self.name = name_of(source) if is_file(source) else role
+        self.table: Table | None = None
+        self.places: list[int] = []  # of the table's text columns
+        self._source, self._encoding = source, encoding
+        self._columns = TextColumns(as_list(text), usual, pairs, ranks)
+        self._values: Iterable[Any] | None = None  # unless it is a file or a table
+        self._verb_without_pairs: str | None = None
+        if is_file(source):
+            if self._columns.named or pairs or is_table(source):
+                self.table = self._open_table(source)
+        elif not is_frame(source):
+            values = values_of(source, role)
+            self._values = cells_as_texts(list(values), role) if is_array(source) else values
+        elif _has_rows(source):
+            self.table = self._open_table(source)
+        else:
+            self._values = []
+
+    @classmethod
+    def to_run(cls, texts: Source, text: Columns = None, encoding: str | None = None, **how: Any) -> "Inputs":
+        """If `texts` is a `str`, the verb gives its one answer and not a list."""
+        if texts is None:
+            raise PadlessError(f"texts should be {FORMS}, not None")
+        return cls([texts] if isinstance(texts, str) else texts, text, encoding, **how)
 
     def single(self, verb: str) -> "Inputs":
-        """Itself, for a command that takes no pairs."""
-        if self.table and len(self.places) > 1:
-            raise PadlessError(f"{verb} takes one column. Name it with --text. {self.table.listing()}")
+        """Itself, for a verb that takes no pairs."""
+        self._verb_without_pairs = verb
+        if self.table:
+            self._refuse_two_columns(self.table)
         return self
 
+    def strings(self, verb: str) -> Iterator[str]:
+        return cast(Iterator[str], iter(self.single(verb)))
+
+    def __iter__(self) -> Iterator[Text]:
+        if self._values is None:
+            return chain.from_iterable(texts for _, texts in self.blocks())
+        values, are_records = _peek_for_records(self._values)
+        return self._texts_of(self._open_table(values).rows()) if are_records else self._checked(values)
+
     def blocks(self) -> Iterator[tuple[list[Row], list[Text]]]:
-        """As they arrive: rows, which plain lines lack, and texts."""
-        if self.table is None:
-            for lines in read_blocks(self.file, self.encoding):
-                yield [], list(lines)
+        """A table's rows, if there is one, and the texts. No block waits for input that is slow to come."""
+        if self.table:
+            return ((rows, list(self._texts_of(rows))) for rows in self.table.blocks())
+        if self._values is None:
+            return (([], list(lines)) for lines in read_blocks(self._source, self._encoding))
+        if isinstance(self._values, Sized):
+            return (([], texts) for texts in in_lists(self, TEXTS_AT_ONCE))
+        return (([], texts) for texts in self._arriving(self._values))
+
+    def _arriving(self, given: Iterable[Any]) -> Iterator[list[Text]]:
+        values, are_records = _peek_for_records(given)
+        if not are_records:
+            yield from as_they_arrive(self._checked(values), TEXTS_AT_ONCE)
             return
-        remaining, (first, *second) = self.table.rows(), self.places
-        while rows := list(islice(remaining, ROWS_AT_ONCE)):
-            yield (
-                rows,
-                [(row.cells[first], row.cells[second[0]]) if second else row.cells[first] for row in rows],
-            )
+        for records in as_they_arrive(values, TEXTS_AT_ONCE):
+            table = self._open_table(records)
+            # The first records settle the columns for those that follow.
+            self._columns = replace(self._columns, named=[table.columns[place] for place in self.places])
+            yield list(self._texts_of(table.rows()))
+
+    def _open_table(self, source: Source) -> Table:
+        table = read_text_table(source, self._columns.expected(), self._encoding)
+        self.places = self._columns.find(table)
+        self._refuse_two_columns(table)
+        return table
+
+    def _refuse_two_columns(self, table: Table) -> None:
+        if (verb := self._verb_without_pairs) and len(self.places) > 1:
+            raise PadlessError(f"{verb} takes one column. Name it with --text. {table.listing()}")
+
+    def _texts_of(self, rows: Iterable[Row]) -> Iterator[Text]:
+        first, *second = self.places
+        if second:
+            return ((row.cells[first], row.cells[second[0]]) for row in rows)
+        return (row.cells[first] for row in rows)
+
+    def _checked(self, values: Iterable[Any]) -> Iterator[Text]:
+        for number, text in enumerate(checked_inputs(values, self.name)):
+            if self._columns.named:
+                raise PadlessError(f"{self.name} is not a table, so it has no column to name")
+            if (verb := self._verb_without_pairs) and not isinstance(text, str):
+                raise PadlessError(f"{verb} takes single texts, and {self.name}[{number}] is {text!r:.60}")
+            yield text
+
+
+def is_frame(source: Source) -> bool:
+    """Whether it has named columns: a data frame, a dict of columns, a structured array or the like."""
+    if isinstance(source, Mapping) or getattr(getattr(source, "dtype", None), "names", None):
+        return True
+    has_names = (hasattr(type(source), name) or hasattr(source, name) for name in ("columns", "column_names"))
+    return getattr(source, "ndim", 2) == 2 and any(has_names)
+
+
+def _has_rows(frame: Source) -> bool:
+    if isinstance(frame, Mapping):
+        return not all(map(_is_empty, frame.values()))
+    return not _is_empty(frame)
+
+
+def _is_empty(values: object) -> bool:
+    is_listed = isinstance(values, Sized) and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
+    return is_listed and len(cast(Sized, values)) == 0
+
+
+def _peek_for_records(values: Iterable[Any]) -> tuple[Iterator[Any], bool]:
+    """All the values, and whether they are dicts."""
+    remaining = iter(values)
+    first = list(islice(remaining, 1))
+    return chain(first, remaining), any(isinstance(value, Mapping) for value in first)
 
 
 class Answers:

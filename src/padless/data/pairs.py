@@ -10,6 +10,7 @@ from typing import Any
 
 from padless.core.errors import PadlessError
 from padless.data.lines import File, name_of, read_blocks
+from padless.data.texts import check_texts as check_texts
 
 Texts = File | Iterable[str]
 
@@ -17,18 +18,6 @@ Texts = File | Iterable[str]
 def tidy(text: str) -> str:
     """With no outer or no-break spaces, and with each accented letter spelled the one way."""
     return unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
-
-
-def check_texts(texts: Iterable[Any], name: str) -> list[str]:
-    listed = list(texts)
-    for number, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise PadlessError(f"{name}[{number}] is {text!r:.60}, not a string")
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise PadlessError(f"{name}[{number}] holds half of a surrogate pair: {text!r:.60}") from None
-    return listed
 
 
 def check_inputs(inputs: Iterable[Any]) -> list[Any]:
