@@ -7,6 +7,7 @@ from padless.kernels.compiler import helper, kernel
 # A beam is a row of `marks`, a row of `scores` and a row of `tokens`. A sentence's beams are adjacent.
 SENTENCE, LENGTH, LONGEST = range(3)  # the columns of marks
 SCORE, BEST_FINISHED = range(2)  # the columns of scores
+CUT = -1
 
 
 @helper
@@ -21,6 +22,14 @@ def _repeats(tokens: np.ndarray, row: int, length: int, token: int, ngram: int) 
     return False
 
 
+@helper
+def _is_among(token: int, ids: np.ndarray) -> bool:
+    found = False
+    for place in range(len(ids)):
+        found |= ids[place] == token
+    return found
+
+
 @kernel
 def advance(
     marks: np.ndarray,
@@ -28,18 +37,19 @@ def advance(
     tokens: np.ndarray,
     next_scores: np.ndarray,
     next_ids: np.ndarray,
-    rules: tuple[int, int, int, int, int],
+    end_ids: np.ndarray,
+    rules: tuple[int, int, int, int],
     scoring: tuple[float, float, float],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Extend the beams by each row's likeliest next ids, which come best first.
 
-    Gives the new beams' parents, newest ids, marks, scores and tokens; and a row (parent, score, is cut)
-    for each hypothesis that ended, which holds its parent's tokens.
+    Gives the new beams' parents, newest ids, marks, scores and tokens; and a row (parent, score, end id)
+    for each hypothesis that ended, which holds its parent's tokens. The end id of one that was cut is CUT.
     """
-    (end_id, first_id, beam, shortest, ngram), (length_penalty, margin, lookahead) = rules, scoring
+    (first_id, beam, shortest, ngram), (length_penalty, margin, lookahead) = rules, scoring
     room, kept, ended = len(marks) * min(beam, next_ids.shape[1]), 0, 0
     parents, newest = np.empty(room, np.int64), np.empty(room, np.int64)
-    new_scores, endings = np.empty((room, 2)), np.empty((len(marks), 3))
+    new_scores, endings = np.empty((room, 2)), np.empty((len(marks) * len(end_ids), 3))
     offered = np.zeros(len(marks), np.int64)  # how many of each row's next ids have been considered
     first = 0
     while first < len(marks):
@@ -63,16 +73,14 @@ def advance(
                 break
             token = next_ids[row, offered[row]]
             offered[row] += 1
-            if (token == end_id and length <= shortest) or _repeats(tokens, row, length - 1, token, ngram):
+            is_end = _is_among(token, end_ids)
+            if (is_end and length <= shortest) or _repeats(tokens, row, length - 1, token, ngram):
                 continue
             leader, taken = max(leader, score), taken + 1
-            if token == end_id:
-                best_finished = max(best_finished, score / length**length_penalty)
-                endings[ended, 0], endings[ended, 1], endings[ended, 2] = (
-                    row,
-                    score / length**length_penalty,
-                    0,
-                )
+            if is_end:
+                finished = score / length**length_penalty
+                best_finished = max(best_finished, finished)
+                endings[ended, 0], endings[ended, 1], endings[ended, 2] = row, finished, token
                 ended += 1
             elif length <= longest:
                 parents[kept], newest[kept], new_scores[kept, SCORE] = row, token, score
@@ -83,7 +91,7 @@ def advance(
         for n in range(start, kept):
             new_scores[n, BEST_FINISHED] = best_finished
         if kept == start and best_finished == -np.inf:
-            endings[ended, 0], endings[ended, 1], endings[ended, 2] = first, -np.inf, 1
+            endings[ended, 0], endings[ended, 1], endings[ended, 2] = first, -np.inf, CUT
             ended += 1
         first = last
 

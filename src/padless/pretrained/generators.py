@@ -9,6 +9,7 @@ from padless.core.errors import PadlessError
 from padless.core.ops import NUMPY
 from padless.core.positions import sinusoids
 from padless.pretrained.files import Files
+from padless.pretrained.generation import read_generation, translator_task
 
 
 def describe(files: Files, theirs: dict[str, Any], found: dict[str, np.ndarray], saved: Checkpoint) -> None:
@@ -26,27 +27,10 @@ def describe(files: Files, theirs: dict[str, Any], found: dict[str, np.ndarray],
     bias = np.asarray(found.get("final_logits_bias", np.zeros(settings["vocab_size"])), np.float32).ravel()
     weights["embedding.tokens.bias" if is_marian else "target_embedding.tokens.bias"] = bias
 
-    wishes = {
-        key: value
-        for key, value in (files.json("generation_config.json") or theirs).items()
-        if value is not None
-    }
-    saved.config.special_tokens["start"] = wishes.get(
-        "decoder_start_token_id", theirs["decoder_start_token_id"]
-    )
-    # Their lengths count the start token, and the longest also the end.
-    longest = wishes.get("max_new_tokens", wishes.get("max_length", settings["max_length"]) - 1) - 1
-    saved.config.task = {
-        "longest_source": settings["max_length"],
-        "output_ratio": 0,
-        "output_slack": longest,
-        "shortest_output": max(wishes.get("min_new_tokens", wishes.get("min_length", 0) - 1), 1),
-        "beam": wishes.get("num_beams", 1),
-        "length_penalty": wishes.get("length_penalty", 1.0),
-        "no_repeat_ngram": wishes.get("no_repeat_ngram_size", 0),
-        "first_id": wishes.get("forced_bos_token_id"),
-        "marks_source": True,
-    }
+    wishes, special = read_generation(files, theirs), saved.config.special_tokens
+    start = wishes.decoder_start_token_id
+    special["start"] = theirs["decoder_start_token_id"] if start is None else start
+    saved.config.task = translator_task(wishes, settings, special["end"], files.name)
     if is_marian:
         saved.config.task["sentence_rules"] = files.json("tokenizer_config.json").get("source_lang") or "en"
         _mend_marian(saved)

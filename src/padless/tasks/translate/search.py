@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from padless.core import wiring
 from padless.core.cache import Cache
 from padless.core.packing import Packed, Packing
-from padless.kernels.beams import LENGTH, SENTENCE, advance
+from padless.kernels.beams import CUT, LENGTH, LONGEST, SENTENCE, advance
+from padless.tasks.translate.penalties import Penalties, completions, largest, log_softmax, ngrams
 from padless.torch.running import Runner
 
 
@@ -24,6 +25,8 @@ class Search:
     shortest: int = 1  # tokens; an empty answer would drop the sentence
     no_repeat_ngram: int = 0  # no run of this many tokens comes twice
     first_id: int | None = None  # that every output starts with
+    other_end_ids: tuple[int, ...] = ()  # end an output too, and are part of it
+    penalties: Penalties | None = None
     # With both of these infinite, no beam is dropped.
     margin: float = 3.0  # drop a beam this many nats behind its sentence's best
     lookahead: float = 4.0  # or one that this many certain tokens would not lift above a finished one
@@ -55,15 +58,41 @@ class Stepper:
         self.cache.join(self.model.decoder, memory, sources.lengths)
 
     def best(self, newest: np.ndarray, count: int, banned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        put, get = self.runner.put, self.runner.get
-        x = wiring.target_embedding(self.model)(put(newest), put(self.cache.target.lengths))
-        scores, ids = wiring.output_table(self.model).best(
-            self.model.decoder.step(x, self.cache), count, put(banned)
-        )
-        return get(scores), get(ids)
+        scores, ids = wiring.output_table(self.model).best(self._step(newest), count, self.runner.put(banned))
+        return self.runner.get(scores), self.runner.get(ids)
+
+    def logits(self, newest: np.ndarray) -> np.ndarray:
+        """The same step as `best`, with every token's logit."""
+        return self.runner.get(wiring.output_table(self.model).scores(self._step(newest)))
 
     def select(self, rows: np.ndarray) -> None:
         self.cache.select(rows)
+
+    def _step(self, newest: np.ndarray) -> Any:
+        put = self.runner.put
+        x = wiring.target_embedding(self.model)(put(newest), put(self.cache.target.lengths))
+        return self.model.decoder.step(x, self.cache)
+
+
+def penalised(
+    logits: np.ndarray, outputs: list[list[int]], search: Search, penalties: Penalties
+) -> np.ndarray:
+    """The log-probabilities of each output's next token, after every ban and penalty.
+
+    As in transformers, greedy search penalises logits, and beam search log-probabilities.
+    """
+    is_greedy = search.beam == 1
+    scores = logits if is_greedy else log_softmax(logits)
+    scores[:, list(search.banned)] = -np.inf
+    forced = 0 if search.first_id is None else 1
+    for row, output in zip(scores, outputs, strict=True):
+        written = [search.start_id, *output]
+        penalties.apply(row, written, is_first=len(output) == forced)
+        if search.no_repeat_ngram:
+            row[completions(written, ngrams(written, search.no_repeat_ngram))] = -np.inf
+        if len(output) < search.shortest:
+            row[[search.end_id, *search.other_end_ids]] = -np.inf
+    return log_softmax(scores) if is_greedy or penalties.renormalise else scores
 
 
 def beam_search(
@@ -75,11 +104,12 @@ def beam_search(
     """
     found = defaultdict(list)
     banned = np.array(search.banned, np.int64)
-    spare = 32 if search.no_repeat_ngram else 1  # for when the best, such as an early end, are not allowed
+    end_ids = np.array([search.end_id, *search.other_end_ids], np.int64)
+    spare = len(end_ids) + (31 if search.no_repeat_ngram else 0)  # for when the best are not allowed
     count = min(search.beam + spare, stepper.vocab_size - len(banned))
     first_id = -1 if search.first_id is None else search.first_id
     rules = (
-        (search.end_id, first_id, search.beam, search.shortest, search.no_repeat_ngram),
+        (first_id, search.beam, search.shortest, search.no_repeat_ngram),
         (float(search.length_penalty), float(search.margin), float(search.lookahead)),
     )
     marks, scores, tokens = np.zeros((0, 3), np.int64), np.zeros((0, 2)), np.zeros((0, 0), np.int32)
@@ -95,14 +125,18 @@ def beam_search(
             scores = np.concatenate([scores, [(0, -np.inf)] * len(requests)])
             tokens = np.concatenate([tokens, np.zeros((len(requests), tokens.shape[1]), np.int32)])
             newest = np.concatenate([newest, [search.start_id] * len(requests)])
-        parents, newest, *beams, endings = advance(
-            marks, scores, tokens, *stepper.best(newest, count, banned), *rules
-        )
-        for place, score, is_cut in endings.tolist():
+        if search.penalties is None:
+            offers = stepper.best(newest, count, banned)
+        else:
+            outputs = [ids[:length].tolist() for ids, length in zip(tokens, marks[:, LENGTH], strict=True)]
+            offers = largest(penalised(stepper.logits(newest), outputs, search, search.penalties), count)
+        parents, newest, *beams, endings = advance(marks, scores, tokens, *offers, end_ids, *rules)
+        for place, score, end_id in endings.tolist():
             mark = marks[row := int(place)].tolist()
-            found[mark[SENTENCE]].append(
-                Hypothesis(score, tokens[row, : mark[LENGTH]].tolist(), bool(is_cut))
-            )
+            ids = tokens[row, : mark[LENGTH]].tolist()
+            if end_id in search.other_end_ids and len(ids) < mark[LONGEST]:
+                ids.append(int(end_id))
+            found[mark[SENTENCE]].append(Hypothesis(score, ids, end_id == CUT))
         marks, scores, tokens = beams
         stepper.select(parents)
     return {key: sorted(hypotheses, reverse=True) for key, hypotheses in found.items()}
