@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import padless
 import padless.torch as pt
 from padless import PadlessError
-from padless.tasks.export import folder as destination
+from padless.export import folder as destination
 
 onnxruntime = pytest.importorskip("onnxruntime")
 slow = pytest.mark.slow
@@ -112,7 +112,7 @@ def test_a_forecaster_takes_and_gives_the_series_own_units(tmp_path, name):
 
 
 def test_a_graph_that_fails_its_check_leaves_nothing(build, tmp_path, monkeypatch):
-    monkeypatch.setattr("padless.tasks.export.write.TOLERANCE", -1)
+    monkeypatch.setattr("padless.export.write.TOLERANCE", -1)
     with pytest.raises(PadlessError, match="nothing was written"):
         exported(build("distilbert")[0], tmp_path / "onnx")
     assert not list(tmp_path.iterdir())
@@ -152,7 +152,7 @@ def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("strip", [False, True])
 def test_the_exported_tokenizer_reads_loose_accents_and_no_break_spaces_as_padless_does(trained, strip):
-    from padless.tasks.export.text import _padding
+    from padless.export.text import _padding
 
     tokenizer = padless.Tokenizer.load(trained)
     found = _padding(tokenizer, strip=strip).encode("Ein\xa0Ma\u0308dchen", add_special_tokens=False)

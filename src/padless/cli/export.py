@@ -17,7 +17,7 @@ def export(
     threads: Threads = None,
 ) -> None:
     """Write a model as ONNX, checked against ONNX Runtime."""
-    from padless.tasks.export.folder import MANIFEST, check_exportable
+    from padless.export.folder import MANIFEST, check_exportable
 
     check_exportable(onnx, overwrite)  # before a model is downloaded
     loaded = padless.load(model, precision="float32", device="cpu", threads=threads)

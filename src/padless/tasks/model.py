@@ -8,7 +8,6 @@ from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError, notify
 from padless.data.tokenizer import Tokenizer
-from padless.tasks.export.folder import check_exportable
 from padless.torch.machine import Machine
 from padless.torch.running import Runner
 from padless.torch.saving import from_checkpoint
@@ -54,10 +53,9 @@ class TaskModel:
 
     def export_onnx(self, folder: Folder, *, overwrite: bool = False) -> dict[str, Any]:
         """Write float32 ONNX graphs, once ONNX Runtime agrees with them. Gives what `export.json` holds."""
-        check_exportable(folder, overwrite)
-        from padless.tasks.export.write import write_export  # it needs the onnx extra
+        from padless.export import export_onnx  # the export lies above the tasks
 
-        return write_export(self, folder, overwrite)
+        return export_onnx(self, folder, overwrite)
 
     def plain_network(self) -> Any:
         """The PyTorch module, in float32 on the CPU and with no stand-ins. It shares this model's weights."""

@@ -10,8 +10,8 @@ from tokenizers import normalizers, processors
 from padless.core.packing import Packed
 from padless.data.arrays import Arrays
 from padless.data.tokenizer import Tokenizer
-from padless.tasks.export.folder import DECODER, ENCODER, MODEL
-from padless.tasks.export.graph import Contents, Graph
+from padless.export.folder import DECODER, ENCODER, MODEL
+from padless.export.graph import Contents, Graph
 from padless.torch.stepping import encode_for_steps, step
 
 TRACED, TRIED = (5, 4), [(7,), (9, 2, 6), (40, 17, 3, 40, 25, 8, 33)]  # the lengths of each batch's rows

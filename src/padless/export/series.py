@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from padless.data.arrays import Arrays
 from padless.data.series.read import Series
-from padless.tasks.export.folder import MODEL
-from padless.tasks.export.graph import Contents, Graph
+from padless.export.folder import MODEL
+from padless.export.graph import Contents, Graph
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.backtest import LEVELS
 from padless.tasks.forecast.windows import HALF_LIVES, Windows, to_arrays

@@ -4,8 +4,8 @@ from typing import Any
 
 from padless.core.checkpoint import TOKENIZER, Folder
 from padless.core.errors import PadlessError
-from padless.tasks.export import series, text
-from padless.tasks.export.folder import staged, write_manifest
+from padless.export import series, text
+from padless.export.folder import staged, write_manifest
 
 TOLERANCE = 1e-4
 CONTENTS = {"translate": text.translator, "forecast": series.forecaster}

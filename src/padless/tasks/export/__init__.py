@@ -1,1 +1,0 @@
-"""Models as ONNX graphs, which run without padless or PyTorch."""
