@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from padless.tasks.embed import Embedder
     from padless.tasks.forecast.forecaster import Forecaster
     from padless.tasks.loading import load
-    from padless.tasks.tag import Tagger
+    from padless.tasks.tag.model import Tagger
     from padless.tasks.translate.translator import Translator
 
 __all__ = [
@@ -31,7 +31,7 @@ _HOMES = {
     "Classifier": "padless.tasks.classify",
     "Embedder": "padless.tasks.embed",
     "Forecaster": "padless.tasks.forecast.forecaster",
-    "Tagger": "padless.tasks.tag",
+    "Tagger": "padless.tasks.tag.model",
     "Tokenizer": "padless.data.tokenizer",
     "Translator": "padless.tasks.translate.translator",
     "load": "padless.tasks.loading",

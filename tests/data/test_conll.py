@@ -1,7 +1,8 @@
 import pytest
 
 from padless import PadlessError, PadlessWarning
-from padless.data.conll import Sentence, read_tagged, spans_of
+from padless.data.conll import Sentence, read_tagged
+from padless.data.tag_schemes import spans_of
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,24 @@
 """Sentences whose words carry entity tags."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from itertools import chain, islice
+from typing import NamedTuple
 
 from padless.core.errors import PadlessError
-from padless.data.conll_columns import TAG, Entry, read_entries
-from padless.data.pairs import check_texts, tidy
+from padless.data.columns import read_text_table
+from padless.data.conll_columns import WORD_NAMES, Entry, read_entries
+from padless.data.inputs import Source, is_frame
+from padless.data.lines import is_file, name_of, suffix_of
+from padless.data.pairs import tidy
+from padless.data.rows import Table, plain_name
+from padless.data.tag_schemes import OUTSIDE, parse_tag, spans_of
+from padless.data.texts import check_texts, values_of
+
+FORMS = "a CoNLL file, (words, tags) pairs, or a table with a list of words and a list of tags in each row"
+HOLD_LISTS = ".json", ".jsonl", ".ndjson", ".parquet"
+WORDS_NAMES = ["tokens", "words", *sorted(WORD_NAMES)]
+TAGS_NAMES = ["nertags", "ner", "tags", "labels", "tag", "label"]
 
 
 class Sentence(NamedTuple):
@@ -14,64 +26,102 @@ class Sentence(NamedTuple):
     tags: list[str]  # O, B-type or I-type
 
 
-class Span(NamedTuple):
-    kind: str
-    first: int
-    last: int
+def name_of_tagged(source: Source) -> str:
+    if is_file(source):
+        return name_of(source)
+    return "the table" if is_frame(source) else "the list"
 
 
-def spans_of(tags: Sequence[str]) -> list[Span]:
-    """As in CoNLL's scorer, an I- that continues nothing starts an entity. BIOES and BILOU work too."""
-    spans: list[Span] = []
-    is_open = False
-    for place, tag in enumerate(tags):
-        if tag == "O":  # nearly all are
-            is_open = False
-            continue
-        found = TAG.fullmatch(tag)
-        role, kind = (found[1].upper(), found[2]) if found and found[1] else ("O" if found else "I", tag)
-        if role in "IEL" and is_open and spans[-1].kind == kind:
-            spans[-1] = spans[-1]._replace(last=place)
-        elif role != "O":
-            spans.append(Span(kind, place, place))
-        is_open = role in "BI"
-    return spans
-
-
-def read_tagged(source: Any, encoding: str | None = None) -> list[Sentence]:
+def read_tagged(source: Source, encoding: str | None = None) -> list[Sentence]:
     return list(stream_tagged(source, encoding))
 
 
-def stream_tagged(source: Any, encoding: str | None = None) -> Iterator[Sentence]:
-    """From a CoNLL file as it is read, or from `(words, tags)` pairs."""
-    is_file = isinstance(source, str | os.PathLike)
-    listed = read_entries(source, encoding) if is_file else _from_lists(source)
+def stream_tagged(source: Source, encoding: str | None = None) -> Iterator[Sentence]:
+    """From any of the `FORMS`, as it is read."""
+    name, is_empty = name_of_tagged(source), True
     kinds: dict[str, str] = {}
-    entries = None
-    for entries in listed:
-        yield _sentence(entries, f"{source}, line" if is_file else "sentence", kinds)
-    if entries is None:
-        raise PadlessError(f"{source if is_file else 'the list'} holds no sentences")
+    for entries in _entries(source, encoding):
+        sentence = _sentence(entries, f"{name}, line" if is_file(source) else "sentence", kinds)
+        if sentence.words:
+            is_empty = False
+            yield sentence
+    if is_empty:
+        raise PadlessError(f"{name} holds no sentences")
+
+
+def _entries(source: Source, encoding: str | None) -> Iterator[list[Entry]]:
+    if is_file(source) and suffix_of(source) not in HOLD_LISTS:
+        return read_entries(source, encoding)
+    if is_file(source) or is_frame(source):
+        return _from_table(read_text_table(source, [], encoding))
+    remaining = iter(values_of(source, "tagged sentences", FORMS))
+    first = list(islice(remaining, 1))
+    if first and isinstance(first[0], Mapping):
+        return _from_table(read_text_table(chain(first, remaining), [], encoding))
+    return _from_pairs(chain(first, remaining))
 
 
 def _sentence(entries: list[Entry], where: str, kinds: dict[str, str]) -> Sentence:
     """`kinds` keeps the first spelling of each, so that LOC and Loc are one."""
     written = []
-    for word, tag, number in entries:
-        if not (found := TAG.fullmatch(tag)):
+    for word, text, number in entries:
+        if not (tag := parse_tag(text)):
             raise PadlessError(
-                f"{where} {number}: {tag!r:.40} after {word!r:.40} is not a tag. Use O, B-type or I-type."
+                f"{where} {number}: {text!r:.40} after {word!r:.40} is not a tag. Use O, B-type or I-type."
             )
-        written.append(f"{found[1]}-{kinds.setdefault(found[2].casefold(), found[2])}" if found[1] else "O")
-    tags = ["O"] * len(entries)
+        kind = kinds.setdefault(tag.kind.casefold(), tag.kind)
+        written.append("O" if tag.role == OUTSIDE else f"{tag.role}-{kind}")
+    words, tags = [tidy(word) for word, _, _ in entries], ["O"] * len(entries)
     for kind, first, last in spans_of(written):
-        tags[first : last + 1] = [f"B-{kind}"] + [f"I-{kind}"] * (last - first)
-    return Sentence([tidy(word) for word, _, _ in entries], tags)
+        role = "B"
+        for place in range(first, last + 1):
+            if words[place]:
+                tags[place], role = f"{role}-{kind}", "I"
+    # A space may be listed as a word, but a tagger sees none.
+    return Sentence(
+        [word for word in words if word], [tag for word, tag in zip(words, tags, strict=True) if word]
+    )
 
 
-def _from_lists(pairs: Iterable[tuple[Sequence[str], Sequence[str]]]) -> Iterator[list[Entry]]:
-    for number, (words, tags) in enumerate(pairs, 1):
-        if len(words) != len(tags) or not len(words):
-            raise PadlessError(f"sentence {number} has {len(words)} words and {len(tags)} tags")
-        entries = zip(check_texts(words, "words"), check_texts(tags, "tags"), strict=True)
-        yield [(word, tag, number) for word, tag in entries]
+def _from_pairs(pairs: Iterable[object]) -> Iterator[list[Entry]]:
+    for number, pair in enumerate(pairs, 1):
+        if isinstance(pair, str) or not isinstance(pair, Sized) or len(pair) != 2:
+            raise PadlessError(f"sentence {number} is {pair!r:.60}. Give {FORMS}.")
+        words, tags = values_of(pair, f"sentence {number}")
+        yield _paired(words, tags, f"sentence {number}", number)
+
+
+def _from_table(table: Table) -> Iterator[list[Entry]]:
+    names = [plain_name(column) for column in table.columns]
+    places = []
+    for usual in WORDS_NAMES, TAGS_NAMES:
+        found = [names.index(name) for name in usual if name in names]
+        if not found:
+            raise PadlessError(f"{table.name} needs columns called tokens and tags. {table.listing()}")
+        places.append(found[0])
+    for row in table.rows():
+        words, tags = (_as_list(row.cells[place]) for place in places)
+        yield _paired(words, tags, f"{table.name}, line {row.line}", row.line)
+
+
+def _as_list(cell: str) -> object:
+    """A table holds a list as JSON."""
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        return cell
+
+
+def _paired(words: object, tags: object, where: str, number: int) -> list[Entry]:
+    if isinstance(words, str) and isinstance(tags, list | tuple) and len(words) == len(tags):
+        words = list(words)  # a text that is tagged by characters
+    listed_words = list(values_of(words, f"{where}: its words", "a list of the whole sentence's words"))
+    listed_tags = list(values_of(tags, f"{where}: its tags", "a list with a tag for each word"))
+    if len(listed_words) != len(listed_tags) or not listed_words:
+        raise PadlessError(f"{where} has {len(listed_words)} words and {len(listed_tags)} tags")
+    if any(isinstance(tag, int) for tag in listed_tags):
+        raise PadlessError(f"{where}: its tags are numbers. Give their names, such as O and B-PER.")
+    entries = zip(
+        check_texts(listed_words, f"{where}: words"), check_texts(listed_tags, f"{where}: tags"), strict=True
+    )
+    return [(word, tag, number) for word, tag in entries]

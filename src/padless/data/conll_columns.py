@@ -8,10 +8,10 @@ from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from padless.core.errors import PadlessError, notify
-from padless.data.lines import File, read_blocks, suffix_of
+from padless.data.lines import File, name_of, read_blocks, suffix_of
 from padless.data.rows import SAMPLE_LINES, plain_name
+from padless.data.tag_schemes import is_tag
 
-TAG = re.compile(r"[Oo0]|([BIESLUbieslu])[-_](\S+)")
 WORD_NAMES = {"word", "words", "token", "tokens", "form", "text"}
 
 Entry = tuple[str, str, int]  # a word, its tag and its line
@@ -42,19 +42,22 @@ def read_entries(path: File, encoding: str | None) -> Iterator[list[Entry]]:
             entries = []
         if is_break:
             continue
+        if line[0].isspace() and line[0] != "\t" and columns.word == 0 and is_tag(line.strip()):
+            entries.append((" ", line.strip(), number))  # data that is tagged by characters tags spaces too
+            continue
         is_whole = len(fields) > max(columns.word, -columns.tag - 1, 1)
         tag = fields[columns.tag] if is_whole else ""
-        if not entries and line[:2] in ("# ", "#\t") and (" = " in line or not TAG.fullmatch(tag)):
+        if not entries and line[:2] in ("# ", "#\t") and (" = " in line or not is_tag(tag)):
             continue  # a comment; "#" with a tag is a word
         if not is_whole or not fields[columns.word]:
             raise PadlessError(
-                f"{path}, line {number}: {line!r:.40} has no tag, or no word. "
+                f"{name_of(path)}, line {number}: {line!r:.40} has no tag, or no word. "
                 "Each line is a word, then its tag."
             )
         if len(fields) != columns.width and not is_ragged:
             is_ragged = True
             notify(
-                f"{path}, line {number}: {len(fields)} columns, where most have {columns.width}. "
+                f"{name_of(path)}, line {number}: {len(fields)} columns, where most have {columns.width}. "
                 f"The word is taken to be {fields[columns.word]!r:.40}."
             )
         entries.append((fields[columns.word], tag, number))
@@ -87,15 +90,15 @@ def _find_columns(path: File, rows: list[list[str]]) -> Columns:
     if not rows:
         return Columns()
     first, names = rows[0], [plain_name(field) for field in rows[0]]
-    header = first if WORD_NAMES & set(names) and not any(map(TAG.fullmatch, first)) else None
+    header = first if WORD_NAMES & set(names) and not any(map(is_tag, first)) else None
     rows = [row for row in rows if row != header and row[0] not in ("#", "-DOCSTART-")] or rows
     width = Counter(map(len, rows)).most_common(1)[0][0]
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     numbered = [n for n, column in enumerate(columns) if _mostly(re.compile(r"[\d.-]*").fullmatch, column)]
-    tagged = [n for n, column in enumerate(columns) if _mostly(TAG.fullmatch, column) and n not in numbered]
+    tagged = [n for n, column in enumerate(columns) if _mostly(is_tag, column) and n not in numbered]
     tag = max(tagged, default=width - 1)
     if len(tagged) > 1:
-        notify(f"{path}: {len(tagged)} columns hold tags, and the last of them, column {tag + 1}, is used")
+        notify(f"{name_of(path)}: {len(tagged)} columns hold tags, and the last, column {tag + 1}, is used")
     others = [n for n in range(width) if n != tag]
     named = [n for n in others if header and n < len(names) and names[n] in WORD_NAMES]
     word = (named or [n for n in others if n not in numbered] or others)[0]

@@ -1,5 +1,10 @@
 """The scripts that are written without spaces between words."""
 
-# For a character class of the `regex` library. Line-break class SA is Thai, Lao, Khmer, Burmese and more.
-KANA = r"\p{Hiragana}\p{Katakana}ーｰﾞﾟ"
-UNSPACED = KANA + r"\p{Han}\p{Bopomofo}\p{Yi}\p{Tibetan}\p{Javanese}\p{Balinese}\p{Line_Break=SA}"
+_NAMES = (
+    "Han Hiragana Katakana Bopomofo Yi Thai Lao Khmer Myanmar Tibetan "
+    "Tai_Le New_Tai_Lue Tai_Tham Tai_Viet Javanese Balinese"
+)
+_KANA_MARKS = "ーｰﾞﾟ"  # two scripts share them, so Unicode gives them to neither
+
+# The inside of a character class, which both the `regex` and the `tokenizers` library read.
+UNSPACED = "".join(rf"\p{{{name}}}" for name in _NAMES.split()) + _KANA_MARKS

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import regex
 
+from padless.data.splitting import SPACE, Splitting
 from padless.data.tokenizer import Tokenizer
 
-# A run of letters and digits, or any other single character. Scripts with no spaces go by characters.
-WORD = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}_]]+|(?=\S)\X", regex.VERSION1)
+ODD_SPACING = regex.compile(rf"^ |  |(?! ){SPACE}")
+PIECE = regex.compile(rf"(?P<space>{SPACE}+)|[!-~]+(?![^ -~])|\X")  # plain ASCII is taken in runs, for speed
 
 
 @dataclass
@@ -22,15 +23,20 @@ class Words:
     token_ends: np.ndarray
 
     @classmethod
-    def of(cls, texts: Sequence[str], tokenizer: Tokenizer) -> list["Words"]:
-        found = []
-        composed = [_composed(text.replace("\xa0", " ")) for text in texts]
-        encoded = tokenizer.encode_with_ends([text for text, _ in composed])
-        for text, (_, places), (ids, ends) in zip(texts, composed, encoded, strict=True):
-            ends, spans = ends if places is None else places[ends], [w.span() for w in WORD.finditer(text)]
+    def of(
+        cls, texts: Sequence[str], tokenizer: Tokenizer, splitting: Splitting | None = None
+    ) -> list["Words"]:
+        """With a `splitting`, the tokenizer sees one space for each run of white space, as in training."""
+        tidied = [_tidied(text.replace("\xa0", " "), collapse=splitting is not None) for text in texts]
+        found, splitting = [], splitting or Splitting()
+        encoded = tokenizer.encode_with_ends([text for text, _ in tidied])
+        for text, (_, places), (ids, token_ends) in zip(texts, tidied, encoded, strict=True):
+            if places is not None:
+                token_ends = places[token_ends]
             if not ids:  # a tokenizer drops some characters; the words still need a token to be tagged by
-                ids, ends = [tokenizer.padding_id], np.array([len(text)])
-            found.append(cls(text, [start for start, _ in spans], [end for _, end in spans], ids, ends))
+                ids, token_ends = [tokenizer.padding_id], np.array([len(text)])
+            spans = splitting.find_words(text)
+            found.append(cls(text, [start for start, _ in spans], [end for _, end in spans], ids, token_ends))
         return found
 
     def tokens_at(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -38,13 +44,19 @@ class Words:
         return np.searchsorted(self.token_ends, places, "right").clip(max=len(self.ids) - 1)
 
 
-def _composed(text: str) -> tuple[str, np.ndarray | None]:
-    """With accents spelled as in training; and, if that is a change, where each place was in the text."""
-    if unicodedata.is_normalized("NFC", text):
+def _tidied(text: str, collapse: bool) -> tuple[str, np.ndarray | None]:
+    """With accents and spaces as in training; and, if that is a change, where each place was in the text."""
+    if unicodedata.is_normalized("NFC", text) and not (collapse and ODD_SPACING.search(text)):
         return text, None
-    letters = [(unicodedata.normalize("NFC", one[0]), one.end()) for one in regex.finditer(r"\X", text)]
-    places = np.array([0, *(end for letter, end in letters for _ in letter)])
-    return "".join(letter for letter, _ in letters), places
+    pieces, places = [], [0]
+    for piece in PIECE.finditer(text):
+        is_space = collapse and piece["space"]
+        if is_space and piece.start() == 0:
+            continue
+        tidy = " " if is_space else unicodedata.normalize("NFC", piece[0])
+        pieces.append(tidy)
+        places += range(piece.start() + 1, piece.end() + 1) if tidy == piece[0] else [piece.end()] * len(tidy)
+    return "".join(pieces), np.array(places)
 
 
 def windows(length: int, room: int) -> Iterator[tuple[slice, slice]]:

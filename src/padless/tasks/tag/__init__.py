@@ -1,0 +1,1 @@
+"""Finding the entities in a text: names, places and the like."""
