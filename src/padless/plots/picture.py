@@ -7,7 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from padless.data.lines import File
-from padless.plots.destination import picture_path
+from padless.plots.destination import FORMATS, MARK, picture_path, save_picture
 
 INK, BLUE, GREY = "#22272e", "#2563b8", "#a9b1bb"
 TEXT_AS_TEXT: Any = {
@@ -22,13 +22,17 @@ class Picture(Figure):
     def save(self, file: File) -> None:
         """As .png, .svg or .pdf. If drawing fails, the file is left as it was."""
         path = picture_path(file)
-        path.write_bytes(self._rendered(path.suffix[1:].lower()))
+        save_picture(path, self.rendered(path.suffix.lower()))
 
     def _repr_png_(self) -> bytes:
         """Notebooks show a plain `Figure` only once pyplot has set them up."""
-        return self._rendered("png")
+        return self.rendered(".png")
 
-    def _rendered(self, kind: str) -> bytes:
+    def rendered(self, suffix: str) -> bytes:
+        """A file's content, with the mark by which padless knows that it may replace it."""
+        drawn, metadata = BytesIO(), {FORMATS[suffix].key: MARK}
         with rc_context(TEXT_AS_TEXT):
-            self.savefig(drawn := BytesIO(), format=kind, dpi="figure", facecolor=self.get_facecolor())
+            self.savefig(
+                drawn, format=suffix[1:], metadata=metadata, dpi="figure", facecolor=self.get_facecolor()
+            )
         return drawn.getvalue()
