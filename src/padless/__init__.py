@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from padless.data.tokenizer import Tokenizer
     from padless.tasks.classify import Classifier
     from padless.tasks.embed import Embedder
-    from padless.tasks.forecast.forecaster import Forecaster
+    from padless.tasks.forecast.model import Forecaster
     from padless.tasks.loading import load
     from padless.tasks.tag.model import Tagger
     from padless.tasks.translate.translator import Translator
@@ -30,7 +30,7 @@ __all__ = [
 _HOMES = {
     "Classifier": "padless.tasks.classify",
     "Embedder": "padless.tasks.embed",
-    "Forecaster": "padless.tasks.forecast.forecaster",
+    "Forecaster": "padless.tasks.forecast.model",
     "Tagger": "padless.tasks.tag.model",
     "Tokenizer": "padless.data.tokenizer",
     "Translator": "padless.tasks.translate.translator",

@@ -8,9 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import padless
 from padless.cli import train
-from padless.cli.run import load_for
 from padless.cli.series_options import series_options
 from padless.cli.shared import AsJson, Device, Encoding, Threads, with_options
 from padless.core.errors import PadlessError
@@ -43,48 +41,36 @@ def train_forecast(
     train.train_and_show("Forecaster", files, horizon, split=_steps(split), **options)
 
 
-@with_options(series_options)
-def forecast(
-    files: Files,
-    horizon: Annotated[int | None, Option(help="How many steps ahead. [default: the model's]")] = None,
+def model_options(
     model: Annotated[
         str | None, Option(metavar="DIR", help="Use this model. [default: train one now]")
     ] = None,
     minutes: Annotated[float | None, Option(help="Wall time for the whole command.")] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
+    encoding: Encoding = None,
+    device: Device = None,
+    threads: Threads = None,
+) -> None:
+    """Which model forecasts, and on what machine."""
+
+
+@with_options(model_options, series_options)
+def forecast(
+    files: Files,
+    horizon: Annotated[int | None, Option(help="How many steps ahead. [default: the model's]")] = None,
     split: Split = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw the forecast and its backtest.")
     ] = None,
-    encoding: Encoding = None,
-    device: Device = None,
-    threads: Threads = None,
     as_json: AsJson = False,
-    **reading: Any,
+    **options: Any,
 ) -> None:
     """Forecast a series, and say whether that beats plain baselines on rows that training never saw."""
     began = time.time()
-    machine: dict[str, Any] = {"device": device, "threads": threads}
-    plot = plot and picture_path(plot)
-    from padless.data.series.read import read_series
-    from padless.tasks.forecast.result import understood
+    from padless.tasks.forecast import command
 
-    if model is None:
-        if horizon is None:
-            raise PadlessError("say how many steps to forecast with --horizon")
-        series = read_series(files, encoding=encoding, **reading)
-        budget: dict[str, Any] = {"minutes": minutes, "seed": seed, "began": began, "split": _steps(split)}
-        forecaster = padless.Forecaster.train(series, horizon, **budget, **machine)
-    else:
-        forecaster = load_for("forecast", model, list(files), machine)
-        if horizon not in (None, forecaster.horizon) or (minutes, seed, split) != (None, None, None):
-            raise PadlessError(
-                f"{model} is trained, for a horizon of {forecaster.horizon}. "
-                "Leave out the options for training."
-            )
-        series = forecaster.read(files, encoding=encoding, **reading)
-        print(understood(series), file=sys.stderr)
-    result = forecaster.forecast(series)
+    plot = plot and picture_path(plot)
+    result = command.forecast(files, horizon, split=_steps(split), began=began, **options)
     print(result.report(), file=sys.stderr)
     if as_json:
         print(json.dumps(result.to_dict()))

@@ -14,43 +14,44 @@ from padless.export.folder import MODEL
 from padless.export.graph import Contents, Graph
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.backtest import LEVELS
+from padless.tasks.forecast.settings import ForecastSettings
 from padless.tasks.forecast.windows import HALF_LIVES, Windows, to_arrays
 
 
 def forecaster(model: Any) -> Contents:
-    habits, layout = model.habits, model.habits.layout
-    counted_from = int(habits.calendar.number(np.array(habits.seen_until)))
+    settings, layout = model.habits, model.habits.layout
+    counted_from = int(settings.calendar.number(np.array(settings.seen_until)))
     inputs = {"values": {0: "batch", 1: "length"}}
-    inputs |= {"covariates": {0: "batch", 2: "length"}} if habits.covariates else {}
+    inputs |= {"covariates": {0: "batch", 2: "length"}} if settings.covariates else {}
     inputs |= {"elapsed": {0: "batch"}} if layout.seasons else {}
     trial = partial(_trial, model, counted_from, np.random.default_rng(0))
     graph = Graph(
         model.plain_network(),
-        partial(_forecast, habits, counted_from),
+        partial(_forecast, settings, counted_from),
         inputs,
         ["quantiles"],
         trial(2, layout.lookback + 9)[0],
         [trial(1, layout.patch), trial(3, layout.lookback), trial(7, 3 * layout.lookback)],
     )
     facts = {
-        "targets": habits.targets,
-        "covariates": habits.covariates,
+        "targets": settings.targets,
+        "covariates": settings.covariates,
         "levels": LEVELS.tolist(),
-        "step": str(habits.calendar),
-        "counted_from": str(np.datetime64(habits.seen_until, "us")).removesuffix(".000000"),
+        "step": str(settings.calendar),
+        "counted_from": str(np.datetime64(settings.seen_until, "us")).removesuffix(".000000"),
     }
     return Contents({MODEL: graph}, None, facts | msgspec.to_builtins(layout))
 
 
 def _forecast(
-    habits: Any,
+    settings: ForecastSettings,
     counted_from: int,
     network: nn.Module,
     values: Tensor,
     covariates: Tensor | None = None,
     elapsed: Tensor | None = None,
 ) -> Tensor:
-    layout, length = habits.layout, values.shape[1]
+    layout, length = settings.layout, values.shape[1]
     observed = values.log() if layout.are_prices else values
     # Before its start a series is taken to have stood still.
     window = (torch.arange(-layout.lookback - 1, 0) + length).clamp(min=0)
@@ -63,8 +64,8 @@ def _forecast(
         None if elapsed is None else (elapsed[:, None] + counted_from + 1).double(),
     )
     linear, encoded = network(patches, history)
-    band = scaling.band(torch, habits, linear, encoded.reshape(-1, 3, layout.horizon))
-    return scaling.in_units(torch, layout, centre, scale, scaling.quantiles(torch, habits, *band)).swapaxes(
+    band = scaling.band(torch, settings, linear, encoded.reshape(-1, 3, layout.horizon))
+    return scaling.in_units(torch, layout, centre, scale, scaling.quantiles(torch, settings, *band)).swapaxes(
         0, 1
     )
 
@@ -81,22 +82,22 @@ def _trial(
     model: Any, counted_from: int, random: np.random.Generator, batch: int, length: int
 ) -> tuple[Arrays, list[np.ndarray]]:
     """Random walks, and what padless itself forecasts for them."""
-    habits, elapsed = model.habits, int(random.integers(1000))
-    moves = random.normal(0, 0.5 / length**0.5, (batch, 1 + len(habits.covariates), length))
+    settings, elapsed = model.habits, int(random.integers(1000))
+    moves = random.normal(0, 0.5 / length**0.5, (batch, 1 + len(settings.covariates), length))
     walks = np.exp(moves.cumsum(-1))
     series = Series(
         name="",
         time_column="",
         series_column=None,
         series=[""] * batch,
-        targets=habits.targets[:1],
-        covariates=habits.covariates,
+        targets=settings.targets[:1],
+        covariates=settings.covariates,
         values=walks,
-        calendar=habits.calendar,
+        calendar=settings.calendar,
         first_number=counted_from + elapsed - length + 1,
         is_utc=False,
         rows=length,
         repeats=0,
     )
     inputs = {"values": walks[:, 0], "covariates": walks[:, 1:], "elapsed": np.full(batch, elapsed, np.int64)}
-    return inputs, [model.ahead(Windows(to_arrays(series, habits.layout))).swapaxes(0, 1)]
+    return inputs, [model.ahead(Windows(to_arrays(series, settings.layout))).swapaxes(0, 1)]

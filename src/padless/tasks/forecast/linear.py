@@ -7,6 +7,8 @@ import numpy as np
 from padless.tasks.forecast.windows import Batch, Windows
 
 PENALTIES = np.inf, 100, 10, 3, 1, 0.3, 0.1, 0.03, 0.01, 0.001  # for each window; the first of equals wins
+MOST_FITTED = 60_000  # windows, by least squares
+MOST_VALUES = 32 * 10**6  # in those windows
 
 
 @dataclass

@@ -3,15 +3,18 @@
 `xp` is NumPy, or PyTorch when these lines are traced into an exported graph.
 """
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+
+from padless.tasks.forecast.settings import ForecastSettings, Layout
 
 LARGEST_INPUT = 8.0
 
 
 def network_inputs(
-    xp: Any, layout: Any, past: Any, volatility: Any, covariates: Any, numbers: Any
+    xp: ModuleType, layout: Layout, past: Any, volatility: Any, covariates: Any, numbers: Any
 ) -> tuple[Any, Any, Any, Any]:
     """A `Batch`'s history, patches, centre and scale.
 
@@ -27,7 +30,9 @@ def network_inputs(
         scale = xp.maximum(_spread(xp, history), xp.maximum(volatility, 1e-9 * (1 + abs(centre))))
         history = history / scale
     # Prices show the sizes of their returns too, which is what volatility follows.
-    inputs = [history[:, None], *[abs(history[:, None])] * layout.are_prices]
+    inputs = [history[:, None]]
+    if layout.are_prices:
+        inputs.append(abs(history[:, None]))
     if covariates.shape[1]:
         covariates = covariates - covariates.mean(-1, keepdims=True)
         inputs.append(covariates / (_spread(xp, covariates) + 1e-12))
@@ -43,29 +48,29 @@ def network_inputs(
     return history, patches, centre, scale
 
 
-def band(xp: Any, habits: Any, linear: Any, encoded: Any) -> tuple[Any, Any]:
+def band(xp: ModuleType, settings: ForecastSettings, linear: Any, encoded: Any) -> tuple[Any, Any]:
     """The median, and how far the band reaches down and up."""
-    reach = xp.asarray(np.array(habits.reach))
+    reach = xp.asarray(np.array(settings.reach))
     return (
-        linear + habits.trust * encoded[:, 0] * reach,
+        linear + settings.trust * encoded[:, 0] * reach,
         xp.exp(encoded[:, 1:].clip(-5, 5)).swapaxes(0, 1) * reach,
     )
 
 
-def quantiles(xp: Any, habits: Any, median: Any, reaches: Any) -> Any:
+def quantiles(xp: ModuleType, settings: ForecastSettings, median: Any, reaches: Any) -> Any:
     """(levels, windows, horizon). They cannot cross: each is a positive reach times a higher offset."""
-    offsets = xp.asarray(np.array(habits.offsets)[:, None, None])
+    offsets = xp.asarray(np.array(settings.offsets)[:, None, None])
     return median + offsets * xp.where(offsets < 0, reaches[0], reaches[1])
 
 
-def in_units(xp: Any, layout: Any, centre: Any, scale: Any, x: Any) -> Any:
+def in_units(xp: ModuleType, layout: Layout, centre: Any, scale: Any, x: Any) -> Any:
     values = centre + scale * x
     return xp.exp(values) if layout.are_prices else values
 
 
-def _single(xp: Any, x: Any) -> Any:
+def _single(xp: ModuleType, x: Any) -> Any:
     return xp.asarray(x, dtype=xp.float32)
 
 
-def _spread(xp: Any, centred: Any) -> Any:
+def _spread(xp: ModuleType, centred: Any) -> Any:
     return xp.sqrt(xp.einsum("...t,...t->...", centred, centred) / centred.shape[-1])[..., None]

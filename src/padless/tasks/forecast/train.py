@@ -1,9 +1,10 @@
 """Training a forecaster. Nothing here is shown a step of the backtest's period."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,12 +15,12 @@ from padless.core.settings import SeriesEncoderSettings, check_positive
 from padless.data.series.read import Series, read_series
 from padless.tasks.forecast.backtest import LEVELS, MEDIAN, chance_of_gains
 from padless.tasks.forecast.examples import Origins
-from padless.tasks.forecast.forecaster import MOST_FITTED, MOST_VALUES, Forecaster, Habits, channel_deviations
-from padless.tasks.forecast.linear import Fit, Sample, ridge
+from padless.tasks.forecast.linear import MOST_FITTED, MOST_VALUES, Fit, Sample, ridge
 from padless.tasks.forecast.result import understood
-from padless.tasks.forecast.windows import Batch, Layout, Windows, to_arrays
+from padless.tasks.forecast.settings import ForecastSettings, Layout
+from padless.tasks.forecast.windows import Batch, Windows, channel_deviations, to_arrays
 from padless.torch.series_encoder import SeriesEncoder
-from padless.training import sizing
+from padless.training import sizing, start
 from padless.training.run import Run
 
 SHARES = 0.65, 0.15  # for training and validation; the rest is the backtest's
@@ -27,11 +28,33 @@ LONGEST_HORIZON = 2000
 PATCHES, WINDOWS_IN_A_BATCH = 16, 128
 MOST_VALIDATED = 4000  # windows, at each check
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 8, 100, 800  # with no budget
+READING = "target", "time", "series", "covariate", "date_order", "decimal"
+
+
+class Banded(Protocol):
+    """What calibration needs of the forecaster, whose own file imports this one."""
+
+    def band(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+
+
+Model = TypeVar("Model", bound=Banded)
 
 
 def train(
-    source: Any, reading: dict[str, Any], horizon: int, split: Sequence[int] | None, run: Run
-) -> Forecaster:
+    task: type[Model], source: object, horizon: int, split: Sequence[int] | None, **options: Any
+) -> Model:
+    reading = {name: options.pop(name, None) for name in READING}
+    return start.train(task, partial(_fit, task, source, reading, horizon, split), **options)
+
+
+def _fit(
+    task: Callable[..., Model],
+    source: object,
+    reading: dict[str, Any],
+    horizon: int,
+    split: Sequence[int] | None,
+    run: Run,
+) -> Model:
     options, series = run.options, read_series(source, encoding=run.encoding, **reading)
     run.say(understood(series))
     if run.start_from is not None or options.pick("vocab_size", "decoder_layers", "positions"):
@@ -70,7 +93,7 @@ def train(
     if options.minutes is None and options.steps is None:
         steps = min(max(EPOCHS * tokens // recipe.batch_tokens, FEWEST_STEPS), MOST_STEPS)
         run.options = msgspec.structs.replace(options, steps=steps)
-    habits = Habits(
+    settings = ForecastSettings(
         layout=layout,
         calendar=series.calendar,
         targets=series.targets,
@@ -84,20 +107,23 @@ def train(
         offsets=(LEVELS - 0.5).tolist(),
     )
 
-    saved.config.task = msgspec.to_builtins(habits)
+    saved.config.task = msgspec.to_builtins(settings)
 
-    def with_habits(**changes: Any) -> Forecaster:
-        saved.config.task = msgspec.to_builtins(msgspec.structs.replace(habits, **changes))
-        return Forecaster(saved, device=run.machine.device, threads=run.machine.threads)
+    def with_settings(**changes: Any) -> Model:
+        saved.config.task = msgspec.to_builtins(msgspec.structs.replace(settings, **changes))
+        return task(saved, device=run.machine.device, threads=run.machine.threads)
 
-    def assess(valid_loss: float | None) -> tuple[Forecaster, dict[str, Any]]:
-        model, facts = with_habits(), {"rows": series.rows, "seen_until": series.stamp(seen - 1)}
+    def assess(valid_loss: float | None) -> tuple[Model, dict[str, Any]]:
+        model, facts = with_settings(), {"rows": series.rows, "seen_until": series.stamp(seen - 1)}
         if valid_loss is None:
-            model.shape(windows.batch(checked[0][:1], checked[1][:1]))
+            model.band(windows.batch(checked[0][:1], checked[1][:1]))
             return model, facts
-        trust, few = _trust(model, valid), Sample.of(windows, deviations, first, trained, MOST_VALIDATED)
-        return with_habits(
-            trust=trust, offsets=_calibrate(with_habits(trust=trust), few.batch, valid.batch)
+        trust, few = (
+            _trust(model, layout, valid),
+            Sample.of(windows, deviations, first, trained, MOST_VALIDATED),
+        )
+        return with_settings(
+            trust=trust, offsets=_calibrate(with_settings(trust=trust), layout, few.batch, valid.batch)
         ), facts
 
     shared = arrays | {"deviations": deviations, "reach": reach}
@@ -163,12 +189,12 @@ def _layout(series: Series, horizon: int, trained: int, are_prices: bool) -> Lay
     return Layout(lookback, max(lookback // PATCHES, 4 if lookback > 8 else 2), horizon, are_prices, seasons)
 
 
-def _trust(model: Forecaster, valid: Sample) -> float:
+def _trust(model: Banded, layout: Layout, valid: Sample) -> float:
     """The share of the encoder's shift that does best on validation, if it helps by more than chance.
 
     Picked for its validation loss, the encoder always seems to help a little; for prices the bar is high.
     """
-    linear, median, _ = model.shape(valid.batch)
+    linear, median, _ = model.band(valid.batch)
     errors = {
         trust: np.nansum(
             np.abs(valid.batch.future - linear - trust * (median - linear)) * valid.importance, 1
@@ -177,22 +203,22 @@ def _trust(model: Forecaster, valid: Sample) -> float:
     }
     best = min(errors, key=lambda trust: errors[trust].sum())
     gains = np.bincount(np.unique(valid.origins, return_inverse=True)[1], errors[0] - errors[best])
-    chance = chance_of_gains(gains, model.horizon)
-    if model.habits.layout.are_prices:
+    chance = chance_of_gains(gains, layout.horizon)
+    if layout.are_prices:
         return best if chance is not None and chance < 0.001 else 0.0
     return best if chance is None or chance < 0.05 else 0.0
 
 
-def _calibrate(model: Forecaster, learned: Batch, valid: Batch) -> list[float]:
+def _calibrate(model: Banded, layout: Layout, learned: Batch, valid: Batch) -> list[float]:
     """The quantiles of its errors on validation; with few of those, partly of its errors in training."""
     found = []
     for batch in valid, learned:
-        _, median, (down, up) = model.shape(batch)
+        _, median, (down, up) = model.band(batch)
         errors = batch.future - median
         offsets = np.nanquantile(errors / np.where(errors < 0, down, up), LEVELS)
         # A price's past drift says nothing of its future, so its bands are not tilted by it.
-        found.append((offsets - offsets[::-1]) / 2 if model.habits.layout.are_prices else offsets)
-    independent = len(valid.future) / np.sqrt(model.horizon)
+        found.append((offsets - offsets[::-1]) / 2 if layout.are_prices else offsets)
+    independent = len(valid.future) / np.sqrt(layout.horizon)
     share = independent / (independent + 100)
     offsets = share * found[0] + (1 - share) * found[1]
     return [*offsets[:MEDIAN].clip(max=0).tolist(), 0.0, *offsets[MEDIAN + 1 :].clip(min=0).tolist()]

@@ -7,19 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
+from padless.core.packing import Packing
 from padless.data.series.read import Series
 from padless.tasks.forecast import scaling
+from padless.tasks.forecast.settings import Layout
 
 # Volatility is a mean of the sizes of recent, older and much older returns, so a shock fades as markets' do.
 HALF_LIVES = 4, 20, 200
-
-
-class Layout(msgspec.Struct, frozen=True):
-    lookback: int
-    patch: int
-    horizon: int
-    are_prices: bool  # modelled as returns
-    seasons: tuple[float, ...]  # in steps
 
 
 @dataclass
@@ -31,6 +25,23 @@ class Batch:
     future: np.ndarray  # (windows, horizon), NaN where nothing was observed
     centre: np.ndarray  # (windows, 1)
     scale: np.ndarray
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        return Batch(**{name: array[rows] for name, array in vars(self).items()})
+
+    def packed(self) -> tuple[np.ndarray, np.ndarray, Packing]:
+        """Every window's patches one after another, their positions, and where each window begins."""
+        count, length, _ = self.patches.shape
+        offsets, positions = np.arange(count + 1) * length, np.tile(np.arange(length), count)
+        return self.patches.reshape(count * length, -1), positions, Packing(offsets, offsets)
+
+
+def channel_deviations(series: Series, steps: int) -> np.ndarray:
+    """Over the first steps; over all for a channel that starts later, whose errors only are scaled by it."""
+    values = np.ma.masked_invalid(series.values[:, : len(series.targets)].reshape(-1, len(series)))
+    early = values[:, : max(steps, 1)].std(1).filled(0)
+    found = np.where(early > 0, early, values.std(1).filled(0))
+    return np.where(found > 0, found, 1.0)
 
 
 def carry_forward(values: np.ndarray) -> np.ndarray:
