@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import measure
-from padless.training.allocator import ALLOCATOR
+from padless.training.parallel.allocator import ALLOCATOR
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH_TOKENS, BATCH_TEXTS = 1024, 64  # about the same

@@ -24,11 +24,11 @@ from padless.torch import Transformer
 from padless.torch.gpu import SECONDS_BEFORE_COMPILING
 from padless.torch.machine import Machine
 from padless.torch.saving import to_checkpoint
-from padless.training.batches import shuffled_batches
-from padless.training.job import Job, Plan, Recipe, Status
-from padless.training.loop import Trainer
-from padless.training.schedule import Schedule
-from padless.training.team import Team
+from padless.training.data import shuffled_batches
+from padless.training.parallel.team import Team
+from padless.training.recipe import Recipe, Schedule
+from padless.training.state import TrainerState
+from padless.training.trainer import Job, Trainer, TrainerSettings
 
 BASE = {"d_model": 512, "d_ff": 2048, "num_heads": 8, "encoder_layers": 6, "decoder_layers": 6}
 BEAM, FORCED_STEPS = 5, 32
@@ -68,11 +68,11 @@ def training(trial: Trial, sides: list[list[str]]) -> dict:
     for name, texts in zip(("source", "target"), sides, strict=True):
         ids = Packed.of([[*ids, tokenizer.end_id] for ids in tokenizer.encode(texts)])
         arrays |= {f"{name}_ids": ids.ids, f"{name}_lengths": ids.lengths}
-    plan = Plan(
+    plan = TrainerSettings(
         examples="padless.tasks.translate.examples:Pairs",
         recipe=Recipe(batch_tokens=trial.batch_tokens, learning_rate=1e-3, weight_decay=0.01),
         machine=Machine.choose(trial.device, "bfloat16", None),
-        status=Status(schedule=Schedule(may_end_early=False)),
+        status=TrainerState(schedule=Schedule(may_end_early=False)),
         steps=10**6,
         deadline=None,
         tokens_at_once=10**9,

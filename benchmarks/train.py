@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import measure
 from padless.core.settings import TransformerSettings
 from padless.kernels.processor import cores
-from padless.training.allocator import ALLOCATOR
+from padless.training.parallel.allocator import ALLOCATOR
 
 STEPS = 150
 

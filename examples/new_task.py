@@ -17,8 +17,8 @@ from padless.core.settings import TextEncoderSettings
 from padless.data.labelled import stream_labelled
 from padless.tasks.encoding.model import EncoderModel
 from padless.torch import TextEncoder
-from padless.training import sizing, start
-from padless.training.preparing import held_out, sample_texts
+from padless.training import session, sizing
+from padless.training.data import held_out, sample_texts
 
 
 class Ratings:
@@ -69,7 +69,7 @@ def work(table, run):
 
 
 def main(table, out, **options):
-    return start.train(Rater, partial(work, table), out=out, **options)
+    return session.train(Rater, partial(work, table), out=out, **options)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from padless import Tokenizer
 from padless.core.packing import Packed
 from padless.data import word_cache
 from padless.data.demo import demo_pairs
-from padless.training.noise import split_subwords
+from padless.training.data import split_subwords
 
 TEXTS = list(demo_pairs(300))
 TOKENIZER = Tokenizer.train(TEXTS, 400)

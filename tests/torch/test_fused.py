@@ -13,7 +13,7 @@ from padless.tasks.translate.examples import Pairs
 from padless.torch import EncoderLayer, Transformer
 from padless.torch.fused import array, fuse
 from padless.torch.running import Runner
-from padless.training.job import Recipe
+from padless.training.recipe import Recipe
 
 RECIPE = Recipe(
     batch_tokens=1, learning_rate=1, weight_decay=0, label_smoothing=0.1, subword_dropout=0, seed=0

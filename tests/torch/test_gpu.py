@@ -18,10 +18,10 @@ from padless.torch import Transformer, attend, gpu
 from padless.torch.machine import Machine
 from padless.torch.running import Runner
 from padless.torch.saving import to_checkpoint
-from padless.training.job import Job, Plan, Recipe, Status
-from padless.training.loop import Trainer
-from padless.training.schedule import Schedule
-from padless.training.team import Team
+from padless.training.parallel.team import Team
+from padless.training.recipe import Recipe, Schedule
+from padless.training.state import TrainerState
+from padless.training.trainer import Job, Trainer, TrainerSettings
 
 RECIPE = Recipe(batch_tokens=50, learning_rate=0.01, weight_decay=0.1)
 SIZE = {"d_model": 16, "num_heads": 2, "d_ff": 24, "encoder_layers": 2, "decoder_layers": 2, "dropout": 0.0}
@@ -88,11 +88,11 @@ def test_a_training_step_reads_nothing_back_from_the_device(monkeypatch):
     """A tensor on the meta device has no values, so any look at one fails."""
     monkeypatch.setattr(attend, "has_flash", lambda x: True)
     monkeypatch.setattr("padless.training.optimiser.adamw", lambda *_, **__: None)  # it has no meta kernel
-    plan = Plan(
+    plan = TrainerSettings(
         examples="padless.tasks.translate.examples:Pairs",
         recipe=RECIPE,
         machine=Machine("meta", "float32", 1),
-        status=Status(schedule=Schedule(False)),
+        status=TrainerState(schedule=Schedule(False)),
         steps=100,
         deadline=None,
         tokens_at_once=40,

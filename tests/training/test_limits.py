@@ -16,8 +16,8 @@ from numpy.testing import assert_array_equal
 from padless import Classifier, Translator
 from padless.data import spool, word_cache
 from padless.data.arrays import map_arrays, write_arrays
-from padless.training import preparing
-from padless.training.batches import in_pieces
+from padless.training import data as preparing
+from padless.training.data import in_pieces
 
 
 def cap():

@@ -15,9 +15,10 @@ from numpy.testing import assert_equal
 import padless
 from padless import Classifier, Forecaster, PadlessError, PadlessWarning, Tagger, Translator
 from padless.core import checkpoint
-from padless.training import launch, loop
-from padless.training.history import CURVES, METRICS, History
-from padless.training.state import STATE, read_notes
+from padless.training import trainer as loop
+from padless.training.parallel import workers as launch
+from padless.training.reporting import CURVES, METRICS, History
+from padless.training.state import STATE, read_header
 
 QUIETLY = {"progress": False, "threads": 1, "d_model": 16}
 OPTIONS = {"steps": 20, "batch_tokens": 200, "dropout": 0.2, "subword_dropout": 0.1} | QUIETLY
@@ -54,7 +55,7 @@ def test_a_resume_in_mid_epoch_sees_the_same_batches_and_ends_with_the_same_weig
         whole = train(out="whole")
     with at_step(7) as before:
         assert train().card["ended_by"] == "an interrupt"
-    assert 0 < read_notes(Path("m")).status.epochs % 1 < 1
+    assert 0 < read_header(Path("m")).status.epochs % 1 < 1
     with at_step(0) as after:
         resumed = train(resume=True)
     assert (len(before), before + after) == (7, expected)
@@ -72,7 +73,7 @@ def test_early_stopping_counts_on_across_a_resume(home, phrasebook):
         whole = train(out=None, **options)
     with at_step(whole.card["steps"] * 3 // 4):
         train(**options)
-    assert read_notes(Path("m")).status.schedule.checks_since_best > 0
+    assert read_header(Path("m")).status.schedule.checks_since_best > 0
     with at_step(0):
         resumed = train(resume=True, **options)
     assert (resumed.card["ended_by"], resumed.card["steps"]) == ("validation", whole.card["steps"])
@@ -124,10 +125,10 @@ def test_time_asleep_is_not_spent(home, monkeypatch):
 
     with at_step(3, sleep):
         train(steps=None, minutes=60)
-    before = read_notes(Path("m")).status
+    before = read_header(Path("m")).status
     with at_step(6):
         train(steps=None, resume=True)
-    after = read_notes(Path("m")).status
+    after = read_header(Path("m")).status
     assert (after.step, after.allowed_seconds) == (6, before.allowed_seconds)
     assert loop.LONGEST_STEP <= before.seconds < after.seconds < 1800
 
@@ -237,7 +238,7 @@ def test_a_users_file_with_the_name_of_our_metrics_is_not_replaced(home):
 
 def test_metrics_that_a_kill_cut_short_are_mended(tmp_path):
     (tmp_path / METRICS).write_text('{"step": 1}\n{"step": 2}')
-    History(tmp_path, loop.Status(schedule=None, step=2), None)
+    History(tmp_path, loop.TrainerState(schedule=None, step=2), None)
     assert (tmp_path / METRICS).read_text() == '{"step": 1}\n'
 
 

@@ -18,14 +18,12 @@ from padless.data.spool import Spool
 from padless.tasks.translate import recipe
 from padless.torch import Encoder
 from padless.torch.machine import Machine
-from padless.training import launch
-from padless.training.batches import in_batches, split_evenly
-from padless.training.job import Recipe
+from padless.training.data import held_out, in_batches, split_evenly
 from padless.training.optimiser import Optimiser
 from padless.training.options import Options
-from padless.training.preparing import held_out
-from padless.training.schedule import Schedule
-from padless.training.team import Team
+from padless.training.parallel import workers as launch
+from padless.training.parallel.team import Team
+from padless.training.recipe import Recipe, Schedule
 
 
 @pytest.fixture

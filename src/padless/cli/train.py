@@ -57,14 +57,15 @@ def training_options(
 def train_and_show(task: str, *inputs: Any, as_json: bool, **options: Any) -> None:
     began = time.time()  # before PyTorch is imported
     from padless.core import checkpoint
-    from padless.training import allocator, cluster, job
+    from padless.training.parallel import allocator, cluster
+    from padless.training.state import DIVERGED
 
     if cluster.is_launched():  # this process is then a worker, and is ours
         allocator.tune()
     card = getattr(padless, task).train(*inputs, began=began, **options).card
     if cluster.is_first():
         show({"model": str(options["out"])} | card, as_json)
-    if status := {checkpoint.INTERRUPTED: INTERRUPTED, job.DIVERGED: 1}.get(card["ended_by"]):
+    if status := {checkpoint.INTERRUPTED: INTERRUPTED, DIVERGED: 1}.get(card["ended_by"]):
         raise Exit(status)
 
 

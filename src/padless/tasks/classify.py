@@ -21,9 +21,9 @@ from padless.data.tokenizer import Text
 from padless.tasks.encoding.model import EncoderModel
 from padless.tasks.encoding.train import EncoderRun
 from padless.tasks.model import Troubles
-from padless.training import start
-from padless.training.preparing import MOST_VALIDATED, held_out
-from padless.training.run import Run
+from padless.training import session
+from padless.training.data import MOST_VALIDATED, held_out
+from padless.training.session import Session
 
 CONFUSIONS_SHOWN = 5
 
@@ -99,7 +99,7 @@ class Classifier(EncoderModel):
     ) -> "Classifier":
         """From a table, or from texts or pairs and their labels. `valid` is a table or `(texts, labels)`."""
         columns = {"text": text, "label": label}
-        return start.train(cls, partial(_train, source, labels, valid, columns), **options)
+        return session.train(cls, partial(_train, source, labels, valid, columns), **options)
 
     def _probabilities(self, logits: np.ndarray) -> np.ndarray:
         if self.habits.labels_exclude:
@@ -116,7 +116,7 @@ class Classifier(EncoderModel):
         ]
 
 
-def _train(source: Any, labels: Any, valid: Any, columns: dict[str, Any], run: Run) -> Classifier:
+def _train(source: Any, labels: Any, valid: Any, columns: dict[str, Any], run: Session) -> Classifier:
     training = EncoderRun(run, "mean")
     reading: dict[str, Any] = columns | {"encoding": run.encoding, "strict": run.strict}
     name, found, rows = stream_labelled(source, labels, **reading)

@@ -8,8 +8,8 @@ from torch.nn import functional as F
 from padless.core import wiring
 from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing, offsets_of
 from padless.torch.running import Runner
-from padless.training.job import Recipe
-from padless.training.noise import split_subwords
+from padless.training.data import split_subwords
+from padless.training.recipe import Recipe
 
 NO_LABEL = -1
 

@@ -17,7 +17,7 @@ from padless.data.spelling import spell
 from padless.data.tokenizer import Text
 from padless.tasks.attention import Attention, check_drawable, stacked, tidied
 from padless.tasks.model import LONGEST_TEXT, TaskModel, Troubles
-from padless.training.batches import split_evenly
+from padless.training.data import split_evenly
 
 TOKENS_AT_ONCE, TOKENS_AT_ONCE_ON_A_GPU = 384, 32_768
 VALUES_AT_ONCE = 2**17  # a narrow model takes more tokens, or Python would be most of its time

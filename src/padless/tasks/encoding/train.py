@@ -20,9 +20,9 @@ from padless.tasks.model import LONGEST_TEXT
 from padless.torch.machine import int8_is_right
 from padless.torch.text_encoder import TextEncoder
 from padless.training import sizing
-from padless.training.job import Recipe
-from padless.training.preparing import sample_texts
-from padless.training.run import Run
+from padless.training.data import sample_texts
+from padless.training.recipe import Recipe
+from padless.training.session import Session
 
 Model = TypeVar("Model", bound=EncoderModel)
 
@@ -35,7 +35,7 @@ SUGGESTED = {"mean": "sentence-transformers/all-MiniLM-L6-v2", "none": "google-b
 class EncoderRun:
     """`pooling` is "mean" to label texts and "none" to label tokens."""
 
-    def __init__(self, run: Run, pooling: Pooling) -> None:
+    def __init__(self, run: Session, pooling: Pooling) -> None:
         self.run, self.pooling = run, pooling
         if run.options.decoder_layers is not None:
             raise PadlessError("decoder_layers does not apply: this model is an encoder alone")

@@ -6,7 +6,7 @@ import torch
 from padless.core import wiring
 from padless.tasks.forecast.windows import Windows
 from padless.torch.running import Runner
-from padless.training.job import Recipe
+from padless.training.recipe import Recipe
 
 
 class Origins:

@@ -20,8 +20,8 @@ from padless.tasks.forecast.result import understood
 from padless.tasks.forecast.settings import ForecastSettings, Layout
 from padless.tasks.forecast.windows import Batch, Windows, channel_deviations, to_arrays
 from padless.torch.series_encoder import SeriesEncoder
-from padless.training import sizing, start
-from padless.training.run import Run
+from padless.training import session, sizing
+from padless.training.session import Session
 
 SHARES = 0.65, 0.15  # for training and validation; the rest is the backtest's
 LONGEST_HORIZON = 2000
@@ -44,7 +44,7 @@ def train(
     task: type[Model], source: object, horizon: int, split: Sequence[int] | None, **options: Any
 ) -> Model:
     reading = {name: options.pop(name, None) for name in READING}
-    return start.train(task, partial(_fit, task, source, reading, horizon, split), **options)
+    return session.train(task, partial(_fit, task, source, reading, horizon, split), **options)
 
 
 def _fit(
@@ -53,7 +53,7 @@ def _fit(
     reading: dict[str, Any],
     horizon: int,
     split: Sequence[int] | None,
-    run: Run,
+    run: Session,
 ) -> Model:
     options, series = run.options, read_series(source, encoding=run.encoding, **reading)
     run.say(understood(series))
@@ -145,7 +145,7 @@ def _linear_path(sample: Sample, valid: Sample, layout: Layout) -> Fit:
     return ridge(sample, valid, [last_value, 0 * last_value])
 
 
-def _first_checkpoint(batch: Batch, linear: Fit, run: Run) -> Checkpoint:
+def _first_checkpoint(batch: Batch, linear: Fit, run: Session) -> Checkpoint:
     (_, patches, features), (history, horizon) = batch.patches.shape, linear.weight.shape
     sizes = {"patches": patches, "patch_features": features, "history": history, "horizon": horizon}
     shape = sizing.shape_of(SeriesEncoderSettings, run.options, 64, 128, encoder_layers=2, **sizes)

@@ -97,9 +97,9 @@ class Tagger(EncoderModel):
     def train(cls, source: Source, *, valid: Source = None, **options: Any) -> "Tagger":
         """From a CoNLL file, `(words, tags)` pairs, or a table with lists of both; and `valid` likewise."""
         from padless.tasks.tag.train import train_tagger  # running a model needs none of this
-        from padless.training import start
+        from padless.training import session
 
-        return start.train(cls, partial(train_tagger, source, valid), **options)
+        return session.train(cls, partial(train_tagger, source, valid), **options)
 
     def read(self, texts: Sequence[str]) -> list[list[Reading]]:
         """The passages of each text, with the logits of their words."""

@@ -15,15 +15,15 @@ from padless.tasks.encoding.examples import NO_LABEL
 from padless.tasks.encoding.train import EncoderRun
 from padless.tasks.tag.model import Tagger
 from padless.tasks.tag.scores import as_written, check_kinds, entity_scores
-from padless.training.preparing import MOST_VALIDATED, held_out
-from padless.training.run import Run
+from padless.training.data import MOST_VALIDATED, held_out
+from padless.training.session import Session
 
 OUTSIDE_BIASES = 0, -0.5, 0.5, -1, 1, -1.5, -2, -2.5, -3, -4  # the first of equals wins
 SENTENCES_TO_JUDGE_SPLITTING = 5000
 SHORTEST_WINDOW = 16  # tokens
 
 
-def train_tagger(source: Source, valid: Source, run: Run) -> Tagger:
+def train_tagger(source: Source, valid: Source, run: Session) -> Tagger:
     training = EncoderRun(run, "none")
     data = _spool(run, "training", source)
     kinds = sorted({tag[2:] for _, tags in data for tag in tags} - {""})
@@ -67,11 +67,11 @@ def train_tagger(source: Source, valid: Source, run: Run) -> Tagger:
     return training.fit(Tagger, labels, arrays, {"splitting": msgspec.to_builtins(splitting)}, judge, facts)
 
 
-def _spool(run: Run, role: str, source: Source) -> Spool:
+def _spool(run: Session, role: str, source: Source) -> Spool:
     return run.spool(role, name_of_tagged(source), enumerate(stream_tagged(source, run.encoding)))
 
 
-def _choose_splitting(run: Run, data: Spool) -> Splitting | None:
+def _choose_splitting(run: Session, data: Spool) -> Splitting | None:
     """None for a resumed run that began without one: it goes on with its words joined by spaces."""
     if run.earlier and run.earlier.saved.config.task.get("splitting") is None:
         return None

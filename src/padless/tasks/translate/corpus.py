@@ -13,12 +13,12 @@ from padless.data.pairs import Texts, name_or_role, stream_aligned, tidy
 from padless.data.spool import Example, Spool
 from padless.data.tokenizer import Tokenizer
 from padless.tasks.translate.streams import Habits
-from padless.training.preparing import Encode
-from padless.training.run import Run
+from padless.training.data import Encode
+from padless.training.session import Session
 
 
 def read_pairs(
-    sources: Any, targets: Texts | None, columns: list[str | None], role: str, run: Run
+    sources: Any, targets: Texts | None, columns: list[str | None], role: str, run: Session
 ) -> tuple[Spool, dict[str, int]]:
     """From two aligned inputs, or from the two named `columns` of a table; and how many were skipped."""
     if (targets is None) != all(columns or [None]) or (targets is not None and any(columns)):

@@ -9,8 +9,8 @@ from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing, offsets_of
 from padless.data.arrays import Arrays
 from padless.data.tokenizer import Tokenizer
 from padless.torch.running import Runner
-from padless.training.job import Recipe
-from padless.training.noise import split_subwords
+from padless.training.data import split_subwords
+from padless.training.recipe import Recipe
 
 
 def vocabulary_arrays(tokenizer: Tokenizer) -> Arrays:

@@ -6,8 +6,8 @@ from padless.core.settings import TransformerSettings
 from padless.data.tokenizer import SMALLEST_VOCABULARY
 from padless.torch.machine import Machine
 from padless.training import sizing
-from padless.training.job import Recipe
 from padless.training.options import Options
+from padless.training.recipe import Recipe
 
 # d_model, d_ff, encoder layers, decoder layers. A shallow decoder costs little quality and translates faster.
 SHAPES = [

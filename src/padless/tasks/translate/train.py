@@ -21,9 +21,8 @@ from padless.tasks.translate.streams import Habits
 from padless.tasks.translate.translator import Translator
 from padless.torch.machine import int8_is_right
 from padless.torch.transformer import Transformer
-from padless.training.batches import in_batches
-from padless.training.preparing import MOST_VALIDATED, held_out, sample_texts
-from padless.training.run import Run
+from padless.training.data import MOST_VALIDATED, held_out, in_batches, sample_texts
+from padless.training.session import Session
 from padless.training.sizing import operations_per_second
 
 MOST_SCORED = 1000  # validation pairs translated for the final BLEU and chrF
@@ -36,7 +35,7 @@ def train(
     targets: Texts | None,
     valid: tuple[Texts, Texts] | None,
     columns: list[str | None],
-    run: Run,
+    run: Session,
 ) -> Translator:
     options, machine = run.options, run.machine
     run.check_memory(recipes.shapes(options, options.vocab_size or SMALLEST_VOCABULARY)[0])

@@ -53,12 +53,12 @@ class Translator(TaskModel):
     ) -> "Translator":
         """From two line-aligned files or lists of strings, or from a table's `source` and `target` columns.
 
-        `training.start.train` lists the options.
+        `training.session.train` lists the options.
         """
         from padless.tasks.translate.train import train  # running a model needs none of it
-        from padless.training import start
+        from padless.training import session
 
-        return start.train(cls, partial(train, sources, targets, valid, [source, target]), **options)
+        return session.train(cls, partial(train, sources, targets, valid, [source, target]), **options)
 
     @overload
     def translate(self, texts: str, **options: Any) -> str: ...

@@ -20,19 +20,19 @@ import torch
 
 from padless.core.errors import PadlessError
 from padless.data.arrays import Arrays
-from padless.training.allocator import ALLOCATOR
-from padless.training.cluster import Cluster
-from padless.training.job import Job, Status
-from padless.training.loop import Trainer
-from padless.training.memory import most_workers
-from padless.training.team import SharedMemoryTeam, Team
+from padless.training.parallel.allocator import ALLOCATOR
+from padless.training.parallel.cluster import Cluster
+from padless.training.parallel.team import SharedMemoryTeam, Team
+from padless.training.sizing import most_workers
+from padless.training.state import TrainerState
+from padless.training.trainer import Job, Trainer
 
 FEWEST_TOKENS_EACH = 512  # with less of a batch, a worker spends longer on the exchange than on its share
 LEAST_WORK_FOR_A_THREAD = 2**24  # tokens times the width squared; with less, one thread is faster than two
 SHORT_RUN_SECONDS, SHORT_RUN_STEPS = 6, 30  # over before new processes have paid for their start
 
 
-Report = Callable[[Status], None]
+Report = Callable[[TrainerState], None]
 
 
 def count_workers(job: Job) -> int:
@@ -49,7 +49,7 @@ def count_workers(job: Job) -> int:
 
 def launch(
     job: Job, folder: Path, cluster: Cluster | None, report: Report, stop: threading.Event
-) -> tuple[Arrays, Status]:
+) -> tuple[Arrays, TrainerState]:
     """`folder` is where other processes will find the job."""
     if cluster:
         job.write(folder)
@@ -60,7 +60,9 @@ def launch(
     return in_this_process(job, cluster or Team(), report, stop)
 
 
-def in_this_process(job: Job, team: Team, report: Report, stop: threading.Event) -> tuple[Arrays, Status]:
+def in_this_process(
+    job: Job, team: Team, report: Report, stop: threading.Event
+) -> tuple[Arrays, TrainerState]:
     threads, device = torch.get_num_threads(), job.plan.machine.device
     torch.set_num_threads(job.plan.machine.threads)
     try:
@@ -89,7 +91,7 @@ def interrupts_as_requests() -> Iterator[threading.Event]:
 
 def _in_workers(
     job: Job, count: int, folder: Path, report: Report, stop: threading.Event
-) -> tuple[Arrays, Status]:
+) -> tuple[Arrays, TrainerState]:
     work = job.plan.recipe.batch_tokens * job.start.settings.d_model**2
     threads = max(min(job.plan.machine.threads, work // LEAST_WORK_FOR_A_THREAD) // count, 1)
     workers: list[subprocess.Popen[bytes]] = []
@@ -123,12 +125,12 @@ def _in_workers(
     return safetensors.numpy.load_file(folder / ".weights"), status
 
 
-def _follow(first: subprocess.Popen[bytes], report: Report, stop: threading.Event) -> Status | None:
+def _follow(first: subprocess.Popen[bytes], report: Report, stop: threading.Event) -> TrainerState | None:
     """Its last status, unless it failed."""
     assert first.stdout is not None
     assert first.stdin is not None
     for line in first.stdout:
-        report(status := msgspec.json.decode(line, type=Status))
+        report(status := msgspec.json.decode(line, type=TrainerState))
         if stop.is_set():
             with suppress(BrokenPipeError):
                 os.write(first.stdin.fileno(), b"\n")
@@ -163,7 +165,7 @@ def _start(
     }
     arguments = map(str, (folder, rank, count, threads, memory.fileno()))
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "padless.training.worker", *arguments],
+        [sys.executable, "-P", "-m", "padless.training.parallel.worker", *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=errors,

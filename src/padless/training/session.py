@@ -1,12 +1,13 @@
-"""One run of any task: its options, its folder, its clock and its model's card."""
+"""One session of any task's training: its options, its folder, its clock and its model's card."""
 
 import copy
+import shutil
 import sys
 import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,22 +20,23 @@ from padless.core.checkpoint import INTERRUPTED, Checkpoint, Folder
 from padless.core.errors import PadlessError, notify
 from padless.core.settings import BlockSettings
 from padless.data.arrays import Arrays
+from padless.data.lines import File
 from padless.data.spool import Example, Spool
 from padless.data.tokenizer import Tokenizer
 from padless.pretrained import open_model
 from padless.torch.machine import Machine
 from padless.torch.saving import to_checkpoint
-from padless.training import memory
-from padless.training.cluster import Cluster
-from padless.training.history import History, open_tensorboard
-from padless.training.job import DIVERGED, Job, Plan, Recipe, Status
-from padless.training.launch import interrupts_as_requests, launch
+from padless.training import sizing
+from padless.training.data import Encode, encode_once
+from padless.training.folder import workspace
 from padless.training.options import Options
-from padless.training.preparing import Encode, encode_once
-from padless.training.progress import show_progress
-from padless.training.resuming import Earlier
-from padless.training.schedule import Schedule
-from padless.training.state import STATE
+from padless.training.parallel import cluster as torchrun
+from padless.training.parallel.cluster import Cluster
+from padless.training.parallel.workers import in_this_process, interrupts_as_requests, launch
+from padless.training.recipe import Recipe, Schedule
+from padless.training.reporting import History, open_tensorboard, show_progress
+from padless.training.state import DIVERGED, MAY_CHANGE, STATE, Changed, SavedRun, TrainerState, read_header
+from padless.training.trainer import PLAN, Job, TrainerSettings
 
 Model = TypeVar("Model")
 SECONDS_TO_DRAW = 1
@@ -42,8 +44,8 @@ ARRAYS_FORMAT = 1  # raise it when a task's arrays change, so that resumed runs 
 
 
 @dataclass
-class Run:
-    """What `training.start.train` hands to a task."""
+class Session:
+    """What `training.session.train` hands to a task."""
 
     task: Any  # the class of the model that it trains
     options: Options
@@ -52,7 +54,7 @@ class Run:
     workspace: Path
     closing: ExitStack
     given: dict[str, Any]  # what must be the same for the run to be resumed
-    earlier: Earlier | None
+    earlier: SavedRun | None
     cluster: Cluster | None
     start_from: Folder | None
     out: Path | None
@@ -121,7 +123,7 @@ class Run:
         return Tokenizer.of(start, str(self.start_from)) if start else None
 
     def check_memory(self, shape: Any) -> None:
-        memory.check_fits(shape, self.machine)
+        sizing.check_fits(shape, self.machine)
 
     def new_checkpoint(self, kind: Any, shape: BlockSettings) -> Checkpoint:
         self.check_memory(shape)
@@ -174,21 +176,26 @@ class Run:
                     self.say(f"Saved at step {status.step}. The same command with --resume carries on.")
         return model
 
-    def _plan(self, examples: type, saved: Checkpoint, recipe: Recipe, deadline: float | None) -> Plan:
-        options, fresh = self.options, Status(schedule=Schedule(may_end_early=self.options.steps is None))
-        return Plan(
+    def _plan(
+        self, examples: type, saved: Checkpoint, recipe: Recipe, deadline: float | None
+    ) -> TrainerSettings:
+        options, fresh = (
+            self.options,
+            TrainerState(schedule=Schedule(may_end_early=self.options.steps is None)),
+        )
+        return TrainerSettings(
             examples=f"{examples.__module__}:{examples.__name__}",
             recipe=recipe,
             machine=self.machine,
             status=(self.earlier and self.earlier.status) or fresh,
             steps=options.steps,
             deadline=deadline,
-            tokens_at_once=options.tokens_at_once or memory.tokens_at_once(saved.settings, self.machine),
+            tokens_at_once=options.tokens_at_once or sizing.tokens_at_once(saved.settings, self.machine),
             out=None if self.out is None else str(self.out),
             save_minutes=options.save_minutes,
         )
 
-    def _launch(self, job: Job, stop: Any) -> tuple[Arrays, Status]:
+    def _launch(self, job: Job, stop: Any) -> tuple[Arrays, TrainerState]:
         first, shape = job.plan.status, job.start.settings
         layers = "+".join(str(n) for name, n in vars(shape).items() if name.endswith("_layers"))
         doing, machine = f"Resuming at step {first.step}:" if first.step else "Training", self.machine
@@ -199,7 +206,7 @@ class Run:
         history = History(self.out, first, board)
         with show_progress(self.progress) as show:
 
-            def report(status: Status) -> None:
+            def report(status: TrainerState) -> None:
                 show(status)
                 history.note(status)
 
@@ -216,7 +223,7 @@ class Run:
             "given": self.given,
         }
 
-    def _outcome(self, first: Status, last: Status) -> dict[str, Any]:
+    def _outcome(self, first: TrainerState, last: TrainerState) -> dict[str, Any]:
         assert last.valid_loss is not None
         return {
             "valid_loss": round(last.valid_loss, 4),
@@ -230,3 +237,95 @@ class Run:
 
 def _with_own_config(saved: Checkpoint) -> Checkpoint:
     return replace(saved, config=copy.deepcopy(saved.config))
+
+
+def train(
+    task: type[Model],
+    work: Callable[[Session], Model],
+    *,
+    start_from: Folder | None = None,
+    out: Folder | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    config: File | None = None,
+    tensorboard: Folder | None = None,
+    encoding: str | None = None,
+    strict: bool = False,
+    precision: str = "auto",
+    device: str | None = None,
+    threads: int | None = None,
+    progress: bool = True,
+    began: float | None = None,
+    **settings: Any,
+) -> Model:
+    """`work` reads a task's data and fits it. `settings` are `Options`; `minutes` counts from `began`."""
+    began, chosen = began or time.time(), Options.chosen(settings, config)
+    if precision == "int8":
+        raise PadlessError("int8 is for running a model; train in auto, bfloat16 or float32")
+    if resume and (overwrite or out is None):
+        raise PadlessError("--resume carries on the run in --out, so it needs that, and no --overwrite")
+    cluster = Cluster(device, precision, threads) if torchrun.is_launched() else None
+    machine = cluster.machine if cluster else Machine.choose(device, precision, threads)
+    if cluster and cluster.rank:
+        return _help_the_first(task, cluster)
+    restarted = cluster.was_restarted if cluster else torchrun.was_restarted()
+    folder = None if out is None else Path(out).expanduser()
+    facts = chosen | {"task": task.__name__} | ({"start_from": Path(start_from).name} if start_from else {})
+
+    with ExitStack() as closing:
+        # A restart must not get round the refusal of a folder that holds some other model.
+        space = closing.enter_context(workspace(folder, overwrite or resume or restarted))
+        earlier = _earlier(folder, facts, resume, overwrite) if folder and (resume or restarted) else None
+        given = (earlier.given if earlier else {"seed": 0}) | facts
+        options = msgspec.convert(
+            {name: given[name] for name in Options.__struct_fields__ if name in given}, Options
+        )
+        given = {name: value for name, value in given.items() if name not in MAY_CHANGE}
+        where = start_from, folder, tensorboard, encoding, strict, progress
+        run = Session(task, options, machine, began, space, closing, given, earlier, cluster, *where)
+        if not earlier:
+            shutil.rmtree(space)  # whatever an abandoned run has left
+            space.mkdir()
+        if resume and not earlier:
+            run.say(f"{folder} holds no run to resume, so this one starts from the beginning")
+        try:
+            model = work(run)
+        except OSError as error:
+            raise _stopped(error, folder or space) from error
+        if cluster:
+            checkpoint.write(model.saved, space / "trained", overwrite=True)  # type: ignore[attr-defined]
+            cluster.send(space / "trained")
+        return model
+
+
+def _earlier(folder: Path, facts: dict[str, Any], resume: bool, overwrite: bool) -> SavedRun | None:
+    """After torchrun's restart, the folder may still hold what `overwrite` was to replace."""
+    with suppress(Changed) if overwrite else ExitStack():
+        earlier = SavedRun.find(folder)
+        if earlier:
+            earlier.check_same(facts)
+        if earlier and (earlier.status or not overwrite):
+            return earlier
+    return None
+
+
+def _stopped(error: OSError, folder: Path) -> PadlessError:
+    cause = f"training in {folder} cannot go on: {error.strerror or error}."
+    if (folder / STATE).exists():
+        step = read_header(folder).status.step
+        return PadlessError(f"{cause} The save of step {step} is whole; mend that, and add --resume.")
+    return PadlessError(cause + " The model that was there is unharmed." * checkpoint.is_ours(folder))
+
+
+def _help_the_first(task: Any, cluster: Cluster) -> Any:
+    """The first worker sends a job, unless that was finished before, and then the model."""
+    with interrupts_as_requests() as stop:
+        while True:
+            with cluster.receive() as folder:
+                if not (folder / PLAN).exists():
+                    saved = checkpoint.read(folder)
+                    break
+                job = Job.read(folder)
+            job.plan = msgspec.structs.replace(job.plan, machine=cluster.machine)
+            in_this_process(job, cluster, lambda status: None, stop)
+    return task(saved, device=cluster.machine.device, threads=cluster.machine.threads)

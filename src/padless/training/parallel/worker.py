@@ -1,4 +1,4 @@
-"""One worker process: `python -m padless.training.worker FOLDER RANK WORKERS THREADS MEMORY_FILE`.
+"""One worker process: `python -m padless.training.parallel.worker FOLDER RANK WORKERS THREADS MEMORY_FILE`.
 
 The first worker writes a status line to standard output now and then. A line on standard input asks it to
 wind up. The end of standard input means that the parent is gone, and ends any worker at once.
@@ -15,9 +15,9 @@ import torch
 
 from padless.core.checkpoint import write_tensors
 from padless.core.errors import PadlessError
-from padless.training.job import Job, Status
-from padless.training.loop import Trainer
-from padless.training.team import SharedMemoryTeam, Team
+from padless.training.parallel.team import SharedMemoryTeam, Team
+from padless.training.state import TrainerState
+from padless.training.trainer import Job, Trainer
 
 
 def main(folder: Path, rank: int, workers: int, threads: int, memory_file: int) -> None:
@@ -28,7 +28,7 @@ def main(folder: Path, rank: int, workers: int, threads: int, memory_file: int) 
             stop.set()
         os._exit(1)
 
-    def report(status: Status) -> None:
+    def report(status: TrainerState) -> None:
         if rank == 0:
             os.write(sys.stdout.fileno(), msgspec.json.encode(status) + b"\n")
 

@@ -1,12 +1,26 @@
-"""The learning rate over a run, and when the run ends."""
+"""How a model is trained: the settings of its optimiser and its noise, and its learning-rate schedule."""
 
 import math
 from dataclasses import dataclass
+
+import msgspec
 
 WARM_UP, DECAY = 0.08, 0.7  # shares of a budget
 LONGEST_WARM_UP = 200  # steps
 PATIENCE = 4  # checks without a gain, and a fifth of the run, make a stall
 SMALLEST_GAIN = 0.002  # in validation loss
+
+
+class Recipe(msgspec.Struct, kw_only=True, frozen=True):
+    batch_tokens: int  # for all workers together
+    learning_rate: float
+    weight_decay: float
+    label_smoothing: float = 0.1
+    subword_dropout: float = 0.0
+    token_dropout: float = 0.0  # hides whole tokens from an encoder
+    muon: bool = True  # for the layers' matrices; otherwise AdamW takes those too
+    frozen: tuple[str, ...] = ()  # the parts with these names stay as they are
+    seed: int = 0
 
 
 @dataclass

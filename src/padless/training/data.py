@@ -1,16 +1,18 @@
-"""From a task's texts to the arrays that workers share, in memory that does not grow with the texts."""
+"""From a task's texts to the arrays that workers share, and from those to each step's batch."""
 
 import math
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from padless.core.errors import PadlessError
+from padless.core.packing import Packed, offsets_of
 from padless.data.arrays import Arrays, map_arrays, write_arrays
 from padless.data.spool import Example, Spool
 
@@ -58,3 +60,45 @@ def _in_parallel(encode: Encode, blocks: Iterable[Any]) -> Iterator[Arrays]:
             if len(pending) > BLOCKS_AT_ONCE:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+def split_evenly(chosen: np.ndarray, weights: np.ndarray, parts: int) -> list[np.ndarray]:
+    """Runs of `chosen` whose weights add up to about the same. With few examples, some are empty."""
+    middles = np.cumsum(weights[chosen]) - weights[chosen] / 2
+    return np.split(chosen, np.searchsorted(middles, np.arange(1, parts) * weights[chosen].sum() / parts))
+
+
+def in_batches(chosen: np.ndarray, sizes: np.ndarray, batch_tokens: int) -> list[np.ndarray]:
+    parts = max(1, round(sizes[chosen].sum() / batch_tokens))
+    return [batch for batch in split_evenly(chosen, sizes, parts) if len(batch)]
+
+
+def in_pieces(chosen: np.ndarray, costs: np.ndarray, most: int) -> list[np.ndarray]:
+    """As few as keep each to about `most`."""
+    parts = -(-int(costs[chosen].sum()) // most)
+    pieces = split_evenly(chosen, costs, parts) if parts > 1 else [chosen]
+    return [piece for piece in pieces if len(piece)]
+
+
+def shuffled_batches(sizes: np.ndarray, batch_tokens: int, seed: int) -> Iterator[np.ndarray]:
+    """Epoch after epoch, the same on every worker."""
+    for epoch in count():
+        yield from in_batches(
+            np.random.default_rng([seed, epoch]).permutation(len(sizes)), sizes, batch_tokens
+        )
+
+
+def split_subwords(
+    packed: Packed, halves: np.ndarray, rate: float, noise: np.random.Generator, longest: int | None
+) -> tuple[Packed, np.ndarray]:
+    """Undo the last merge of some tokens, so that a model learns how words are spelled.
+
+    Also gives how many tokens each has become. Nothing is split if a sequence would pass `longest`.
+    """
+    split = (noise.random(len(packed.ids)) < rate) & (halves[packed.ids, 0] >= 0)
+    starts = offsets_of(1 + split)
+    ids = np.repeat(packed.ids, 1 + split)
+    ids[starts[:-1][split, None] + [0, 1]] = halves[packed.ids[split]]
+    longer = Packed(ids, starts[packed.offsets])
+    fits = longest is None or longer.lengths.max() <= longest
+    return (longer, 1 + split) if fits else (packed, np.ones_like(packed.ids))

@@ -1,20 +1,26 @@
-"""A run's metrics, as JSON Lines that grow while it trains, as a picture, and for TensorBoard."""
+"""Showing a run: its progress on standard error, and its metrics in files and for TensorBoard."""
 
 import json
 import math
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
 from padless.core.checkpoint import INTERRUPTED, Folder
 from padless.core.errors import PadlessError
-from padless.training.job import DIVERGED, Status
+from padless.training.state import DIVERGED, TrainerState
 
 METRICS, CURVES = "training-metrics.jsonl", "training-curves.png"
 GROWTH, MOST_STEPS_BETWEEN = 1.02, 100  # a line for every step at first, and then ever fewer
+SECONDS_BETWEEN_LINES = 10
 
 
-def open_tensorboard(folder: Folder, status: Status) -> Any:
+def open_tensorboard(folder: Folder, status: TrainerState) -> Any:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
@@ -23,7 +29,7 @@ def open_tensorboard(folder: Folder, status: Status) -> Any:
 
 
 class History:
-    def __init__(self, out: Path | None, status: Status, board: Any) -> None:
+    def __init__(self, out: Path | None, status: TrainerState, board: Any) -> None:
         """Lines after the step that the run starts from are of work that was lost, and are dropped."""
         self.out, self.board, self.due, self.drawn_at = out, board, 0.0, status.saved_step
         self.records: list[dict[str, Any]] = []
@@ -40,7 +46,7 @@ class History:
                     kept += len(line)
             file.truncate(kept)
 
-    def note(self, status: Status) -> None:
+    def note(self, status: TrainerState) -> None:
         is_new = status.ended_by not in (INTERRUPTED, DIVERGED)  # those repeat the last step
         if is_new and (status.step >= self.due or status.checked_loss is not None):
             self.due = min(status.step * GROWTH, status.step + MOST_STEPS_BETWEEN)
@@ -51,7 +57,7 @@ class History:
             self.drawn_at = status.saved_step
             draw_curves(self.records, self.out / CURVES)
 
-    def _add(self, status: Status) -> None:
+    def _add(self, status: TrainerState) -> None:
         measured = {
             "epochs": status.epochs,
             "seconds": status.seconds,
@@ -69,3 +75,35 @@ class History:
                 print(json.dumps(self.records[-1]), file=file)
         for name, value in values.items() if self.board else []:
             self.board.add_scalar(name, value, status.step)
+
+
+def describe(status: TrainerState) -> str:
+    valid = "-" if status.valid_loss is None else f"{status.valid_loss:.3f}"
+    left = "until validation stalls"
+    if status.done is not None:
+        minutes, seconds = divmod(max(0, round(status.seconds * (1 - status.done) / status.done)), 60)
+        left = f"{minutes}:{seconds:02} left"
+    speed = f"{status.tokens_per_second:,.0f} tokens/s"
+    return f"step {status.step}  loss {status.loss or 0:.3f}  validation {valid}  {speed}  {left}"
+
+
+@contextmanager
+def show_progress(shown: bool) -> Iterator[Callable[[TrainerState], None]]:
+    console = Console(stderr=True, quiet=not shown)
+    if shown and (console.is_terminal or console.is_jupyter):
+        columns = BarColumn(None), TextColumn("{task.description}")
+        with Progress(*columns, console=console, refresh_per_second=4, redirect_stdout=False) as bar:
+            task = bar.add_task("starting", total=None)
+            yield lambda status: bar.update(
+                task, description=describe(status), completed=status.done, total=status.done and 1
+            )
+        return
+    due = time.monotonic()
+
+    def write_line(status: TrainerState) -> None:
+        nonlocal due
+        if time.monotonic() >= due and status.step > 1:
+            due = time.monotonic() + SECONDS_BETWEEN_LINES
+            console.out(describe(status), highlight=False)
+
+    yield write_line

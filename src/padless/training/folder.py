@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from padless.core import checkpoint
 from padless.core.errors import PadlessError
-from padless.training.history import CURVES, METRICS
+from padless.training.reporting import CURVES, METRICS
 from padless.training.state import STATE
 
 

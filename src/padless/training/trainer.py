@@ -6,28 +6,75 @@ import pkgutil
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 import torch
 
-from padless.core.checkpoint import INTERRUPTED
+from padless.core import checkpoint
+from padless.core.checkpoint import INTERRUPTED, Checkpoint
 from padless.core.errors import PadlessError
-from padless.data.arrays import Arrays
+from padless.data.arrays import Arrays, is_mapped, map_arrays, write_arrays
+from padless.torch.machine import Machine
 from padless.torch.running import Runner
 from padless.torch.saving import from_checkpoint, to_checkpoint
-from padless.training.batches import in_batches, in_pieces, shuffled_batches, split_evenly
-from padless.training.job import BUDGET, DIVERGED, STALLED, Examples, Job, Status
+from padless.training.data import in_batches, in_pieces, shuffled_batches, split_evenly
 from padless.training.optimiser import Optimiser
-from padless.training.state import load_state, save_state
-from padless.training.team import Team
+from padless.training.parallel.team import Team
+from padless.training.recipe import Recipe
+from padless.training.state import BUDGET, DIVERGED, STALLED, TrainerState, load_state, save_state
 
+PLAN = "plan.json"
 TRAINING_PER_CHECK = 25  # tokens learned from for each token validated on: checks take 1 to 2% of the time
 STEPS_BETWEEN_READINGS = 32  # of a GPU's loss, each of which waits for it to catch up
 LONGEST_STEP = 30  # seconds, or ten times the step before. A longer one means that the machine slept
+
+
+class Examples(Protocol):
+    """A task's training or validation set. Its class is built from `(arrays, recipe)`."""
+
+    sizes: np.ndarray  # the tokens that each example counts for in a batch
+    costs: np.ndarray  # how much work each is, for sharing a batch fairly
+
+    def loss(self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None) -> tuple[Any, int]:
+        """The loss summed over these examples, and how many terms it has. `noise` drives augmentation."""
+
+
+class TrainerSettings(msgspec.Struct, kw_only=True, frozen=True):
+    examples: str  # the task's Examples class, as "module:name"
+    recipe: Recipe
+    machine: Machine
+    status: TrainerState  # to start from; past step 0, the rest of the state is in `out`
+    steps: int | None
+    deadline: float | None  # by time.time(), for a run that starts now
+    tokens_at_once: int  # the most that a worker holds the activations of
+    out: str | None
+    save_minutes: float
+
+
+@dataclass
+class Job:
+    plan: TrainerSettings
+    start: Checkpoint
+    train: Arrays
+    valid: Arrays
+
+    def write(self, folder: Path) -> None:
+        """Arrays that were mapped from that folder are there already."""
+        (folder / PLAN).write_bytes(msgspec.json.encode(self.plan))
+        checkpoint.write(self.start, folder / "start", overwrite=True)
+        for name, arrays in ("train", self.train), ("valid", self.valid):
+            write_arrays([{key: x for key, x in arrays.items() if not is_mapped(x)}], folder / name)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Job":
+        plan = msgspec.json.decode((folder / PLAN).read_bytes(), type=TrainerSettings)
+        train, valid = map_arrays(folder / "train"), map_arrays(folder / "valid")
+        return cls(plan, checkpoint.read(folder / "start"), train, valid)
 
 
 class Trainer:
@@ -56,8 +103,8 @@ class Trainer:
         self.ticked, self.lap, self.saved_at = time.monotonic(), 0.0, status.seconds
 
     def run(
-        self, report: Callable[[Status], None], asked_to_stop: Callable[[], bool]
-    ) -> tuple[Arrays, Status]:
+        self, report: Callable[[TrainerState], None], asked_to_stop: Callable[[], bool]
+    ) -> tuple[Arrays, TrainerState]:
         """Train to the end. Gives the weights that did best on validation."""
         status, optimiser = self.status, self.optimiser
         if self.plan.deadline is not None:

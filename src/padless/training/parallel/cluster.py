@@ -24,7 +24,7 @@ from torch import Tensor
 from padless.core.errors import PadlessError
 from padless.kernels.processor import cores
 from padless.torch.machine import Machine
-from padless.training.team import Team
+from padless.training.parallel.team import Team
 
 # A process that dies is noticed at once. A machine that falls silent is given up after this long,
 PATIENCE = timedelta(minutes=10)
