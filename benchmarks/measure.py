@@ -13,8 +13,9 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
+from padless.core.cores import usable_cores
 from padless.data.word_cache import WordCache
-from padless.kernels.processor import cores, native_bfloat16
+from padless.kernels.processor import native_bfloat16
 
 ROUNDS = 3
 FLOATS = ["bfloat16", "float32"] if native_bfloat16() else ["float32"]  # fastest first
@@ -141,7 +142,7 @@ def training_arguments(data: Path, out: Path, steps: int) -> list[object]:
     settings = SMALL | {
         "vocab_size": VOCAB_SIZE,
         "dropout": DROPOUT,
-        "batch_tokens": BATCH_TOKENS_EACH * cores(),
+        "batch_tokens": BATCH_TOKENS_EACH * usable_cores(),
     }
     return [
         *("-m", "padless", "train", "translate", folder / "train.en", folder / "train.de"),
@@ -163,7 +164,9 @@ def small_model(data: Path) -> Path:
 def product_limit(precision: str) -> float:
     """Operations a second of PyTorch's large matrix products, on all cores."""
     # In a process of its own: a child's peak memory starts from its parent's.
-    return cores() * float(finish(start("-m", "benchmarks.measure", precision, OMP_NUM_THREADS="1"))[0])
+    return usable_cores() * float(
+        finish(start("-m", "benchmarks.measure", precision, OMP_NUM_THREADS="1"))[0]
+    )
 
 
 if __name__ == "__main__":

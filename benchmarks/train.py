@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import measure
+from padless.core.cores import usable_cores
 from padless.core.settings import TransformerSettings
-from padless.kernels.processor import cores
 from padless.training.parallel.allocator import ALLOCATOR
 
 STEPS = 150
@@ -39,7 +39,7 @@ def run(data: Path) -> dict:
 
     tuned = "nn.Transformer, every trick"
     setups = {f"nn.Transformer, sorted, {precision}": (precision, 1, {}) for precision in precisions}
-    setups[tuned] = precisions[0], cores(), ALLOCATOR | {"OMP_NUM_THREADS": "1"}
+    setups[tuned] = precisions[0], usable_cores(), ALLOCATOR | {"OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as model:
         peers = {name: partial(peer, name, Path(model), *setup) for name, setup in setups.items()}
         speeds = measure.take_turns({"ours": partial(ours, Path(model))} | peers)

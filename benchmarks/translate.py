@@ -8,7 +8,7 @@ from sacrebleu.metrics import BLEU
 
 from benchmarks import measure
 from benchmarks.measure import Contender
-from padless.kernels.processor import cores
+from padless.core.cores import usable_cores
 
 TEXTS = {"captions": "multi30k/tok/test2016.en", "news": "wmt14/newstest2014.en"}
 FORCED_STEPS = {"captions": 15, "news": 32}
@@ -64,7 +64,7 @@ def best_peer(model: Path, case: Case, lines: list[str]) -> tuple[str, Contender
     def make(back_end: str, batch: int, threads: int) -> Contender:
         return contender("theirs", model, case, lines, BACK_ENDS[back_end], batch=batch, threads=threads)
 
-    changes = [(0, ["MKL"]), (1, [] if case.singly else [8, 16, 64, 128]), (2, [cores()])]
+    changes = [(0, ["MKL"]), (1, [] if case.singly else [8, 16, 64, 128]), (2, [usable_cores()])]
     best, peer = measure.best_of(make, ("oneDNN", 1 if case.singly else 32, 1), changes)
     return "CTranslate2 int8: {}, batch {}, {} thread(s) a batch".format(*best), peer
 

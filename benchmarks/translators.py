@@ -12,7 +12,7 @@ from pathlib import Path
 
 import padless
 from benchmarks.measure import serve
-from padless.kernels.processor import cores
+from padless.core.cores import usable_cores
 
 Translate = Callable[[list[str]], list[str]]
 
@@ -42,7 +42,10 @@ def theirs(model: str, beam: int, steps: int | None, batch: int, threads: int) -
         json.loads(Path(model, "config.json").read_text())["special_tokens"],
     )
     translator = ctranslate2.Translator(
-        f"{model}-ctranslate2", compute_type="int8", inter_threads=cores() // threads, intra_threads=threads
+        f"{model}-ctranslate2",
+        compute_type="int8",
+        inter_threads=usable_cores() // threads,
+        intra_threads=threads,
     )
     lengths = {} if steps is None else {"min_decoding_length": steps, "max_decoding_length": steps}
 

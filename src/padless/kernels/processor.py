@@ -1,9 +1,7 @@
 """What this processor can do, as the kernel compiler sees it. `NUMBA_CPU_FEATURES` caps it."""
 
-import os
 from functools import cache
 
-import psutil
 from llvmlite import binding
 from numba import config
 from numba.core.codegen import get_host_cpu_features
@@ -32,9 +30,3 @@ def int8_instructions() -> str:
 
 def native_bfloat16() -> bool:
     return has("avx512bf16")
-
-
-def cores() -> int:
-    """Physical cores that this process may use: a core's second thread has no vector unit of its own."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, psutil.cpu_count(logical=False) or allowed)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from padless.core.cores import usable_cores
 from padless.core.errors import PadlessError, notify
 from padless.core.settings import check_choice, check_positive
 from padless.kernels import parts, processor
@@ -41,7 +42,7 @@ class Machine:
         elif precision == "int8" and not int8_is_right():
             notify("int8 fails its self-check on this processor, so float32 is used")
             precision = "float32"
-        return cls(device, precision, threads or processor.cores())
+        return cls(device, precision, threads or usable_cores())
 
     @property
     def dtype(self) -> torch.dtype:

@@ -4,12 +4,12 @@ import math
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 import torch
 
+from padless.core.cores import control_groups
 from padless.core.errors import PadlessError
 from padless.core.settings import BlockSettings
 from padless.torch.machine import Machine
@@ -22,7 +22,6 @@ EPOCHS_WITHOUT_A_BUDGET = 40
 EPOCHS_REMEMBERED = 5  # weight decay forgets a step after this many; it curbs overfitting better than dropout
 BYTES_PER_WEIGHT = 36  # for one worker: the weight, its gradient, moments, average, best value and copies
 BYTES_PER_PROCESS = 10**9
-CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
 def operations_per_second(machine: Machine) -> float:
@@ -85,9 +84,10 @@ def capacity(device: str) -> int:
     if device.startswith("cuda"):
         return torch.cuda.get_device_properties(device).total_memory
     limits = [psutil.virtual_memory().total]
-    for path in CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+    for group in control_groups("memory"):
+        for name in "memory.max", "memory.limit_in_bytes":  # version 2, and version 1
+            with suppress(OSError, ValueError):  # the other version, or "max"
+                limits.append(int((group / name).read_text()))
     if sys.platform == "linux":
         limits += [psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA)]
     return min(limit for limit in limits if limit > 0)

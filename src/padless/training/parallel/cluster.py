@@ -21,8 +21,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from padless.core.cores import usable_cores
 from padless.core.errors import PadlessError
-from padless.kernels.processor import cores
 from padless.torch.machine import Machine
 from padless.training.parallel.team import Team
 
@@ -60,7 +60,7 @@ class Cluster(Team):
         place, neighbours = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
         if device == "cuda" or (device is None and torch.cuda.is_available()):
             device = f"cuda:{place}"
-        machine = Machine.choose(device, precision, threads or max(cores() // neighbours, 1))
+        machine = Machine.choose(device, precision, threads or max(usable_cores() // neighbours, 1))
         self._has_gpu = machine.device.startswith("cuda")
         if self._has_gpu:
             torch.cuda.set_device(machine.device)
