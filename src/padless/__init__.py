@@ -7,12 +7,12 @@ from padless.core.errors import PadlessError, PadlessWarning
 
 if TYPE_CHECKING:
     from padless.data.tokenizer import Tokenizer
-    from padless.tasks.classify import Classifier
-    from padless.tasks.embed import Embedder
+    from padless.tasks.classify.model import Classifier
+    from padless.tasks.embed.model import Embedder
     from padless.tasks.forecast.model import Forecaster
     from padless.tasks.loading import load
     from padless.tasks.tag.model import Tagger
-    from padless.tasks.translate.translator import Translator
+    from padless.tasks.translate.model import Translator
 
 __all__ = [
     "Classifier",
@@ -28,12 +28,12 @@ __all__ = [
 
 # Imported on first use, so that `import padless` loads no framework.
 _HOMES = {
-    "Classifier": "padless.tasks.classify",
-    "Embedder": "padless.tasks.embed",
+    "Classifier": "padless.tasks.classify.model",
+    "Embedder": "padless.tasks.embed.model",
     "Forecaster": "padless.tasks.forecast.model",
     "Tagger": "padless.tasks.tag.model",
     "Tokenizer": "padless.data.tokenizer",
-    "Translator": "padless.tasks.translate.translator",
+    "Translator": "padless.tasks.translate.model",
     "load": "padless.tasks.loading",
 }
 

@@ -79,7 +79,9 @@ def test_sentences_that_are_translated_apart_do_not_attend_to_each_other(transla
         (" ", None, "text is blank"),
         ("dog " * 200, None, "text has 201 tokens.* at most 128"),
         ("A dog.", "Hund " * 200, "translation has 201 tokens"),
-        (["A dog."], None, "not a string"),
+        ([3], None, "not a string"),
+        (["A dog.", "A cat.", "A man."], None, "one text at a time"),
+        (("A dog.", "A cat."), None, "one text at a time"),
     ],
 )
 def test_texts_that_are_refused(translator, text, target, message):

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score
 import padless
 import padless.torch as pt
 from padless import Classifier, PadlessError, Tagger, Translator
-from padless.tasks.classify import _best_temperature
+from padless.tasks.classify.scores import best_temperature
 
 QUICKLY = {"steps": 120, "d_model": 32, "progress": False, "threads": 1, "learning_rate": 0.02}
 
@@ -74,7 +74,7 @@ def test_calibration_finds_the_temperature_that_made_the_labels():
     chance = np.random.default_rng(0)
     logits = 3 * chance.standard_normal((5000, 4))
     right = (logits / 2 + chance.gumbel(size=logits.shape)).argmax(1)
-    assert _best_temperature(logits, right) == pytest.approx(2, rel=0.1)
+    assert best_temperature(logits, right) == pytest.approx(2, rel=0.1)
 
 
 def test_pairs_keep_their_order(phrasebook):
@@ -141,7 +141,7 @@ def test_vectors_do_not_depend_on_batching_and_are_written_in_order(embedder, ph
 
 def test_spearman_is_scipys(embedder, phrasebook):
     scores = [len(text) % 5 for text in phrasebook]
-    first, second = embedder.embed(phrasebook), embedder.embed(phrasebook.values())
+    first, second = embedder.embed(phrasebook.keys()), embedder.embed(phrasebook.values())
     cosines = torch.cosine_similarity(torch.from_numpy(first), torch.from_numpy(second))
     found = embedder.evaluate(phrasebook.items(), scores)["spearman"]
     assert found == pytest.approx(spearmanr(cosines, scores).statistic, abs=2e-4)

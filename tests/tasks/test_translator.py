@@ -20,7 +20,7 @@ def translator(trained):
 @pytest.mark.parametrize("precision", ["auto", "float32", "bfloat16", "int8"])
 @pytest.mark.parametrize("beam", [1, 5])
 def test_it_has_learned_the_grammar_held_out_pairs_included(trained, phrasebook, precision, beam):
-    assert padless.load(trained, precision=precision).translate(phrasebook, beam=beam) == list(
+    assert padless.load(trained, precision=precision).translate(phrasebook.keys(), beam=beam) == list(
         phrasebook.values()
     )
 

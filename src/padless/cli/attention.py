@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from padless.cli.run import load_for, machine_options
+from padless.cli.calling import call, load_for, machine_options
 from padless.cli.shared import Model, with_options
-from padless.core.errors import PadlessError
 from padless.plots.destination import picture_path
 
 
@@ -29,14 +28,7 @@ def attention(
     """Draw what each layer and head attends to in a text."""
     out = picture_path(out)
     loaded = load_for(None, model, [], machine)
-    if loaded.verb == "forecast":
-        raise PadlessError(f"{model} is a forecaster, and attention is drawn for models of text")
-    if second is not None and loaded.verb != "classify":
-        raise PadlessError(f"a model for `padless {loaded.verb}` takes one text. Put it in quotes.")
-    if target is not None and loaded.verb != "translate":
-        raise PadlessError(f"--target does not apply to a model for `padless {loaded.verb}`")
-    given = {} if target is None else {"target": target}
-    found = loaded.attention(text if second is None else (text, second), **given)
+    found = call(loaded, "attention", [text if second is None else (text, second)], {"target": target})
     found.plot(out, part=part, layer=layer, head=head, average=average)
     if found.translation is not None and target is None:
         print(found.translation)

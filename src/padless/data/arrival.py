@@ -110,7 +110,8 @@ def _holds_sqlite(items: object) -> bool:
     """SQLite's objects work only in the thread that made them, and may lie deep within generators."""
     if (sqlite := sys.modules.get("sqlite3")) is None:
         return False
-    waiting, seen = deque([items]), set()
+    waiting = deque([items])
+    seen: set[int] = set()
     while waiting and len(seen) < MOST_INSPECTED:
         held = waiting.popleft()
         if issubclass(type(held), sqlite.Cursor | sqlite.Connection):

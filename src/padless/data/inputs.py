@@ -21,12 +21,12 @@ from typing import IO, Any, cast
 
 from padless.core.errors import PadlessError
 from padless.data.arrival import as_they_arrive, in_lists
-from padless.data.columns import Columns, as_list, read_text_table
+from padless.data.columns import Columns, read_text_table
 from padless.data.lines import is_file, name_of, read_blocks
 from padless.data.rows import Row, Table
 from padless.data.spreadsheet import write_rows
 from padless.data.tables import is_table
-from padless.data.text_columns import TextColumns
+from padless.data.text_columns import TextColumns, column_names
 from padless.data.texts import FORMS, Text, cells_as_texts, checked_inputs, is_array, values_of
 
 TEXTS_AT_ONCE = 4096
@@ -57,7 +57,7 @@ class Inputs:
         self.table: Table | None = None
         self.places: list[int] = []  # of the table's text columns
         self._source, self._encoding = source, encoding
-        self._columns = TextColumns(as_list(text), usual, pairs, ranks)
+        self._columns = TextColumns(column_names(text), usual, pairs, ranks)
         self._values: Iterable[Any] | None = None  # unless it is a file or a table
         self._verb_without_pairs: str | None = None
         if is_file(source):
@@ -85,8 +85,16 @@ class Inputs:
             self._refuse_two_columns(self.table)
         return self
 
+    @property
+    def columns(self) -> list[str]:
+        """The names of those that the texts are taken from. Of records, they are known once one is read."""
+        return list(self._columns.named) if self.places else []
+
     def strings(self, verb: str) -> Iterator[str]:
         return cast(Iterator[str], iter(self.single(verb)))
+
+    def string_blocks(self, verb: str) -> Iterator[tuple[list[Row], list[str]]]:
+        return cast(Iterator[tuple[list[Row], list[str]]], self.single(verb).blocks())
 
     def __iter__(self) -> Iterator[Text]:
         if self._values is None:
@@ -110,14 +118,13 @@ class Inputs:
             yield from as_they_arrive(self._checked(values), TEXTS_AT_ONCE)
             return
         for records in as_they_arrive(values, TEXTS_AT_ONCE):
-            table = self._open_table(records)
-            # The first records settle the columns for those that follow.
-            self._columns = replace(self._columns, named=[table.columns[place] for place in self.places])
-            yield list(self._texts_of(table.rows()))
+            yield list(self._texts_of(self._open_table(records).rows()))
 
     def _open_table(self, source: Source) -> Table:
         table = read_text_table(source, self._columns.expected(), self._encoding)
         self.places = self._columns.find(table)
+        # The first records of a stream settle the columns for those that follow.
+        self._columns = replace(self._columns, named=[table.columns[place] for place in self.places])
         self._refuse_two_columns(table)
         return table
 
@@ -148,6 +155,16 @@ def is_frame(source: Source) -> bool:
     return getattr(source, "ndim", 2) == 2 and any(has_names)
 
 
+def peek_for_table(source: Source, role: str) -> tuple[Source, bool]:
+    """What to read in the place of `source`, and whether it is a file, a frame or records."""
+    if source is None:
+        raise PadlessError(f"{role} should be a file, a table or a list, not None")
+    if is_file(source) or is_frame(source):
+        return source, True
+    values, are_records = _peek_for_records(values_of(source, role))
+    return values if are_records or not isinstance(source, Sized) else source, are_records
+
+
 def _has_rows(frame: Source) -> bool:
     if isinstance(frame, Mapping):
         return not all(map(_is_empty, frame.values()))
@@ -170,16 +187,18 @@ class Answers:
     """Writes each input's answers in the input's own form: JSON Lines, a table, or tab-separated lines."""
 
     def __init__(self, inputs: Inputs, names: Sequence[str], out: IO[str]) -> None:
-        table, self.out = inputs.table, out
+        """`names` are those of the columns to add."""
+        table, self.inputs, self.out = inputs.table, inputs, out
         self.names = list(names)
         while table and set(self.names) & set(table.columns):
             self.names = [f"new_{name}" for name in self.names]
         self.separator = table.separator if table else "\t"
-        self.is_json = bool(table and table.sample[0].record is not None)
+        self.is_json = table is not None and any(row.record is not None for row in table.sample)
         if table and table.has_header and not self.is_json:
             write_rows(out, [[*table.columns, *self.names]], self.separator)
 
-    def write(self, rows: list[Row], answers: Sequence[Sequence[Any]]) -> None:
+    def write(self, rows: list[Row], answers: Sequence[Sequence[object]]) -> None:
+        """Plain lines have no rows, and give their answers alone."""
         answered = zip(rows or [Row(0, [])] * len(answers), answers, strict=True)
         if self.is_json:
             for row, answer in answered:
@@ -188,3 +207,19 @@ class Answers:
         else:
             write_rows(self.out, ([*row.cells, *answer] for row, answer in answered), self.separator)
         self.out.flush()
+
+    def write_in_place(self, rows: list[Row], texts: Sequence[str]) -> None:
+        """Each text takes the place of its line, or of its row's text."""
+        if self.inputs.table is None:
+            self.out.write("".join(" ".join(text.splitlines()) + "\n" for text in texts))
+            self.out.flush()
+            return
+        (place,), (column,) = self.inputs.places, self.inputs.columns
+        changed = [
+            row._replace(
+                cells=[*row.cells[:place], text, *row.cells[place + 1 :]],
+                record=(row.record or {}) | {column: text} if text else row.record,
+            )
+            for row, text in zip(rows, texts, strict=True)
+        ]
+        self.write(changed, [[] for _ in changed])

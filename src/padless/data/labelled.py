@@ -1,18 +1,20 @@
 """Texts with a label each, from a table, from "label text" lines, or from lists."""
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from padless.core.errors import PadlessError, notify
-from padless.data.columns import Columns, as_list, find_texts_and_label, read_text_table
-from padless.data.pairs import check_inputs, tidy
-from padless.data.rows import NUMBER, Row, Table
-from padless.data.tokenizer import Text
+from padless.data.columns import Columns, find_texts_and_label, read_text_table
+from padless.data.inputs import Inputs, Source, is_frame, peek_for_table
+from padless.data.labels import ONE_LABEL_EACH, label_in_cell, read_labels
+from padless.data.labels import distinct_labels as distinct_labels
+from padless.data.pairs import tidy
+from padless.data.rows import Row, Table
+from padless.data.text_columns import TextColumns, column_names, has_columns
+from padless.data.texts import Text
 
 SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 
@@ -30,55 +32,55 @@ class Labelled:
 
 class LabelledStream(NamedTuple):
     name: str
-    columns: list[str]  # the names of the texts' columns, then of the label's
+    columns: list[str]  # the names of the texts' columns, then of the label's, which may be blank
     rows: Iterator[tuple[int, tuple[Text, str]]]  # a line's number, and its text and label
 
 
-def label_key(label: str) -> str:
-    """What spellings of one label share: "Spam" and "spam", or 1 and a spreadsheet's 1.0."""
-    key = unicodedata.normalize("NFKC", label).casefold()
-    if NUMBER.fullmatch(key) and re.search(r"[.,]0+$|e[-+]", key):
-        return f"{float(key.replace(',', '.')):.15g}"
-    return key
-
-
-def distinct_labels(labels: Iterable[str]) -> list[str]:
-    """Each label in its commonest spelling, in order."""
-    commonest = {label_key(label): label for label, _ in reversed(Counter(labels).most_common())}
-    return [commonest[key] for key in sorted(commonest)]
-
-
-def read_labelled(source: Any, labels: Any = None, **reading: Any) -> Labelled:
+def read_labelled(source: Source, labels: Source = None, **reading: Any) -> Labelled:
     name, _, rows = stream_labelled(source, labels, **reading)
     lines, examples = zip(*rows, strict=True)
     return Labelled(name, [text for text, _ in examples], [label for _, label in examples], list(lines))
 
 
 def stream_labelled(
-    source: Any,
-    labels: Any = None,
+    source: Source,
+    labels: Source = None,
     *,
     text: Columns = None,
     label: str | None = None,
     encoding: str | None = None,
     strict: bool = False,
     usual: Sequence[str] = (),
+    pairs: bool = False,
+    ranks: bool = False,
 ) -> LabelledStream:
-    """`source` is a table; or, with `labels`, a list of texts or of pairs.
+    """`source` is a table; or, with `labels`, texts or pairs in any form that `Inputs` takes.
 
     `usual` are the columns, texts then label, to take if the table has them and none are named.
+    `pairs` and `ranks` are as for `Inputs`.
     """
+    source, is_table = peek_for_table(source, "texts")
     if labels is not None:
-        texts, names = check_inputs(source), ["" if one is None or one != one else str(one) for one in labels]
-        if len(texts) != len(names):
-            raise PadlessError(f"there are {len(texts):,} texts but {len(names):,} labels")
-        found = LabelledStream("the lists", [], enumerate(zip(texts, names, strict=True), 1))
+        if is_frame(source) and isinstance(labels, str):
+            raise PadlessError(f"to name the column of labels, write label={labels!r}")
+        named = text if is_table else None  # it may be meant for a table given as `valid`
+        inputs = Inputs(source, named, encoding, usual=usual[:-1], pairs=pairs, ranks=ranks)
+        found = _from_lists(inputs, read_labels(labels, encoding))
+    elif is_table:
+        columns = TextColumns(column_names(text), usual[:-1], pairs, ranks)
+        table = read_text_table(source, [*columns.expected(), *column_names(label), *usual[-1:]], encoding)
+        found = _from_table(table, columns, label, usual[-1:])
     else:
-        table = read_text_table(source, [*as_list(text), *as_list(label), *usual], encoding)
-        if usual and set(usual) <= set(table.columns):
-            text, label = text or usual[:-1], label or usual[-1]
-        found = _from_table(table, text, label)
+        raise PadlessError("the texts have no labels. Give texts and then labels, or a table that has both.")
     return found._replace(rows=_whole_rows(found, strict))
+
+
+def _from_lists(inputs: Inputs, labels: list[str]) -> LabelledStream:
+    texts = list(inputs)
+    if len(texts) != len(labels):
+        raise PadlessError(f"there are {len(texts):,} texts but {len(labels):,} labels")
+    columns = [*inputs.columns, ""] if inputs.columns else []
+    return LabelledStream("the lists", columns, enumerate(zip(texts, labels, strict=True), 1))
 
 
 def _whole_rows(found: LabelledStream, strict: bool) -> Iterator[tuple[int, tuple[Text, str]]]:
@@ -99,15 +101,23 @@ def _whole_rows(found: LabelledStream, strict: bool) -> Iterator[tuple[int, tupl
         notify(f"{found.name}: skipped {what}")
 
 
-def _from_table(table: Table, text: Columns, label: str | None) -> LabelledStream:
+def _from_table(
+    table: Table, columns: TextColumns, label: str | None, usual_label: Sequence[str]
+) -> LabelledStream:
     if len(table.columns) == 1:
-        table = _split_off_labels(table)
-        text, label = "text", "label"
-    places, label_place = find_texts_and_label(table, text, label)
+        table, text, label = _split_off_labels(table), ["text"], "label"
+    else:
+        text = columns.known(table)
+        # A number is only a place in a table that had no header, and holds while the texts' places do.
+        is_misplaced = "".join(usual_label).isdecimal() and text != list(columns.usual)
+        if label is None and has_columns(table, usual_label) and not is_misplaced:
+            label = usual_label[0]
+    places, label_place = find_texts_and_label(table, text, None if label is None else str(label))
     text_of = itemgetter(*places)
     rows = (
-        (row.line, (text_of(row.cells), row.cells[label_place].strip().removeprefix("__label__")))
+        (row.line, (text_of(row.cells), label_in_cell(row.cells[label_place], table.name, row.line)))
         for row in table.rows()
+        if any(map(str.strip, row.cells))
     )
     return LabelledStream(table.name, [table.columns[place] for place in (*places, label_place)], rows)
 
@@ -117,9 +127,9 @@ def _split_off_labels(table: Table) -> Table:
         raise PadlessError(f"{table.name} has one column, and needs a text and a label. {table.listing()}")
 
     def split(row: Row) -> Row:
-        cells = [*row.cells[0].split(None, 1), ""][:2]
+        cells = [*row.cells[0].split(None, 1), "", ""][:2]
         if cells[1].startswith("__label__"):
-            raise PadlessError(f"{table.name}, line {row.line}: more than one label. Give each text one.")
+            raise PadlessError(f"{table.name}, line {row.line}: more than one label. {ONE_LABEL_EACH}")
         return Row(row.line, cells)
 
     sample = list(map(split, table.sample))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from padless.core.errors import PadlessError
-from padless.data.columns import find_texts
+from padless.data.columns import Columns, find_texts
 from padless.data.headers import are_prose
 from padless.data.rows import Table, plain_name
 
@@ -52,11 +52,17 @@ class TextColumns:
         return places
 
 
+def column_names(columns: Columns | int) -> list[str]:
+    """A data frame may call its columns by numbers."""
+    if columns is None:
+        return []
+    return [str(columns)] if isinstance(columns, str | int) else list(map(str, columns))
+
+
 def has_columns(table: Table, names: Sequence[str]) -> bool:
     plain = list(map(plain_name, table.columns))
-    return bool(names) and all(
-        table.columns.count(name) == 1 or plain.count(plain_name(name)) == 1 for name in names
-    )
+    are_there = (table.columns.count(name) == 1 or plain.count(plain_name(name)) == 1 for name in names)
+    return bool(names) and all(names) and all(are_there)
 
 
 def _could_be_texts(table: Table, names: Sequence[str]) -> bool:

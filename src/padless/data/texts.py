@@ -37,9 +37,9 @@ def cells_as_texts(values: Sequence[Any], name: str) -> list[Any]:
     """An array's values as a table would give them: a gap is blank, and a number among texts is a text."""
 
     def convert(value: Any) -> Any:
-        if isinstance(value, str | bytes | Mapping):
-            return value
-        return tuple(map(convert, value)) if isinstance(value, Iterable) else as_cell(value)
+        if not isinstance(value, Iterable):
+            return as_cell(value)
+        return tuple(map(convert, value)) if not isinstance(value, str) and _is_row(value) else value
 
     def is_number(value: Any) -> bool:
         if isinstance(value, list):
@@ -59,7 +59,7 @@ def checked_inputs(values: Iterable[Any], name: str) -> Iterator[Text]:
     for number, value in enumerate(values):
         if isinstance(value, str):
             yield value if value.isascii() else _checked(value, name, number)
-        elif isinstance(value, bytes | Mapping | set | frozenset) or not hasattr(value, "__len__"):
+        elif not _is_row(value):
             yield _checked(value, name, number)
         elif len(value) in (1, 2):
             texts = tuple(_checked(text, name, number) for text in value)
@@ -73,6 +73,13 @@ def checked_inputs(values: Iterable[Any], name: str) -> Iterator[Text]:
 
 def check_texts(texts: Iterable[object], name: str) -> list[str]:
     return [_checked(text, name, number) for number, text in enumerate(texts)]
+
+
+def _is_row(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return True
+    has_one_axis = hasattr(value, "__len__") and len(getattr(value, "shape", [0])) == 1
+    return has_one_axis and not isinstance(value, bytes | Mapping | set | frozenset)
 
 
 def _checked(text: object, name: str, number: int) -> str:

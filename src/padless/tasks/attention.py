@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from math import ceil, sqrt
 from typing import Any
 
 import numpy as np
 
 from padless.core.errors import PadlessError, notify
+from padless.data.inputs import Inputs, Source
 from padless.data.lines import File
-from padless.data.pairs import check_texts, tidy
+from padless.data.pairs import tidy
+from padless.data.texts import Text
 from padless.plots.destination import picture_path
 
 MOST_TOKENS = 128  # on a side of a map
@@ -90,8 +93,19 @@ class Attention:
         return parts
 
 
-def tidied(text: Any, noun: str) -> str:
-    if not (text := tidy(check_texts([text], noun)[0])):
+def only_input(given: Source, noun: str = "text") -> Text:
+    """The one text or pair that is given. Two strings are a pair."""
+    is_pair = isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], str)
+    found = list(islice(Inputs.to_run([given] if is_pair else given, role=noun), 2))
+    if len(found) != 1:
+        raise PadlessError(f"attention is shown for one {noun} at a time")
+    return found[0]
+
+
+def tidied(text: Text, noun: str) -> str:
+    if not isinstance(text, str):
+        raise PadlessError(f"attention is shown for one {noun} at a time. Put it in quotes.")
+    if not (text := tidy(text)):
         raise PadlessError(f"the {noun} is blank, so there is no attention to show")
     return text
 

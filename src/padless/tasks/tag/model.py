@@ -19,13 +19,13 @@ from padless.data.passages import Passage, passages_of
 from padless.data.splitting import Splitting, learned_by_characters
 from padless.data.tag_schemes import spans_of
 from padless.data.words import Words, windows
-from padless.tasks.encoding.model import EncoderModel, Habits
+from padless.tasks.encoding.model import EncoderModel, EncoderTaskSettings
 from padless.tasks.tag.scores import Entity, Scores, as_written, check_kinds, entity_scores
 
 TEXTS_AT_ONCE = 2048
 
 
-class TaggerHabits(Habits, kw_only=True, frozen=True):
+class TaggerSettings(EncoderTaskSettings, kw_only=True, frozen=True):
     outside_bias: float = 0.0  # added to the logit of "O", to balance precision and recall
     splitting: Splitting | None = None  # built into its tokenizer; None if that takes text as it is spaced
 
@@ -41,7 +41,7 @@ class Reading(NamedTuple):
 
 class Tagger(EncoderModel):
     verb = "tag"
-    habits_kind = TaggerHabits
+    habits_kind = TaggerSettings
 
     def __init__(self, saved: Checkpoint, folder: Folder = "the model", **machine: Any) -> None:
         super().__init__(saved, folder, **machine)

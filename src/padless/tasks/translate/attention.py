@@ -1,33 +1,40 @@
 """A translator's attention while it writes a translation."""
 
+from collections.abc import Callable
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
+from padless.data.inputs import Source
 from padless.data.spelling import spell
 from padless.data.tokenizer import Tokenizer
-from padless.tasks.attention import Attention, check_drawable, stacked, tidied
+from padless.tasks.attention import Attention, check_drawable, only_input, stacked, tidied
+from padless.tasks.model import TaskModel
 from padless.tasks.translate.sentences import join_sentences, split_sentences
-
-if TYPE_CHECKING:
-    from padless.tasks.translate.translator import Translator
+from padless.tasks.translate.settings import TranslatorSettings
 
 
-def watch_translation(model: "Translator", text: str, target: str | None) -> Attention:
-    tokenizer, habits, longest = model.tokenizer, model.habits, model.settings.max_length
-    text = tidied(text, "text")
-    sentences = split_sentences(text, habits.sentence_rules if target is None else None)
+def watch_translation(
+    model: TaskModel, translate: Callable[[list[str]], list[str]], text: Source, target: Source
+) -> Attention:
+    import torch  # only the plain layers give their weights
+
+    settings: TranslatorSettings = model.habits
+    tokenizer, longest = model.tokenizer, model.settings.max_length
+    text = tidied(only_input(text), "text")
+    sentences = split_sentences(text, settings.sentence_rules if target is None else None)
     sources = [
-        [*habits.source_start(tokenizer), *ids, tokenizer.end_id] for ids in tokenizer.encode(sentences)
+        [*settings.source_start(tokenizer), *ids, tokenizer.end_id] for ids in tokenizer.encode(sentences)
     ]
     check_drawable("text", sum(map(len, sources)), longest)
 
-    translations = model.translate(sentences) if target is None else [tidied(target, "target")]
+    if target is None:
+        translations = translate(sentences)
+    else:
+        translations = [tidied(only_input(target, "target"), "target")]
     theirs = model.saved.target_tokenizer
     writer = tokenizer if theirs is None else Tokenizer(theirs, tokenizer.special_tokens)
-    written = [[*model.forced_ids, *ids, tokenizer.end_id] for ids in writer.encode(translations)]
+    written = [[*settings.forced_ids, *ids, tokenizer.end_id] for ids in writer.encode(translations)]
     check_drawable("translation", sum(map(len, written)), longest)
 
     network, read = model.plain_network(), [[tokenizer.start_id, *ids[:-1]] for ids in written]

@@ -1,47 +1,35 @@
 """From aligned texts to the pairs that a translator is trained and validated on."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from padless.core.errors import PadlessError, notify
 from padless.core.packing import Packed
 from padless.data.arrays import Arrays
-from padless.data.columns import read_text_table
-from padless.data.pairs import Texts, name_or_role, stream_aligned, tidy
+from padless.data.pairs import Parallel
 from padless.data.spool import Example, Spool
 from padless.data.tokenizer import Tokenizer
-from padless.tasks.translate.streams import Habits
+from padless.tasks.translate.settings import TranslatorSettings
 from padless.training.data import Encode
 from padless.training.session import Session
 
 
-def read_pairs(
-    sources: Any, targets: Texts | None, columns: list[str | None], role: str, run: Session
-) -> tuple[Spool, dict[str, int]]:
-    """From two aligned inputs, or from the two named `columns` of a table; and how many were skipped."""
-    if (targets is None) != all(columns or [None]) or (targets is not None and any(columns)):
-        raise PadlessError("give a source and a target file, or one table with --source and --target columns")
-    rows: Iterator[tuple[int, Any]]
-    if targets is None:
-        table = read_text_table(sources, list(map(str, columns)), run.encoding)
-        name, (left, right) = table.name, (table.find(str(column)) for column in columns)
-        rows = ((row.line, (tidy(row.cells[left]), tidy(row.cells[right]))) for row in table.rows())
-    else:
-        sides = {f"the {role} sources": sources, f"the {role} targets": targets}
-        name = " and ".join(name_or_role(texts, side) for side, texts in sides.items())
-        rows = enumerate(stream_aligned(sides, run.encoding), 1)
+def read_pairs(parallel: Parallel, role: str, run: Session) -> tuple[Spool, dict[str, int]]:
+    """The pairs that have both sides, and how many were skipped."""
+    name, _, rows = parallel
     empty: list[int] = []
 
     def filled() -> Iterator[tuple[int, Example]]:
-        for row in rows:
-            if all(row[1]):
-                yield row
+        for line, (source, target) in rows:
+            if source and target:
+                yield line, (source, target)
             else:
-                empty.append(row[0])
+                empty.append(line)
 
     pairs = run.spool(role, name, filled())
+    if not len(pairs) and not empty:
+        raise PadlessError(f"{name}: there are no pairs")
     return pairs, tell_of_skipped(name, np.array(empty), "an empty side", len(pairs), run.strict)
 
 
@@ -56,9 +44,11 @@ def tell_of_skipped(name: str, lines: np.ndarray, reason: str, left: int, strict
     return {reason: len(lines)}
 
 
-def pair_encoder(tokenizers: tuple[Tokenizer, Tokenizer], habits: Habits, longest: int) -> Encode:
+def pair_encoder(
+    tokenizers: tuple[Tokenizer, Tokenizer], settings: TranslatorSettings, longest: int
+) -> Encode:
     """Gives both sides' ids, each with its end token, and the lines of pairs that are too long."""
-    starts = habits.source_start(tokenizers[0]), [] if habits.first_id is None else [habits.first_id]
+    starts = settings.source_start(tokenizers[0]), settings.forced_ids
 
     def encode(lines: np.ndarray, pairs: list[Example]) -> Arrays:
         sides = list(map(_encode_side, zip(*pairs, strict=True), tokenizers, starts))
@@ -75,5 +65,5 @@ def pair_encoder(tokenizers: tuple[Tokenizer, Tokenizer], habits: Habits, longes
     return encode
 
 
-def _encode_side(texts: Any, tokenizer: Tokenizer, start: list[int]) -> Packed:
+def _encode_side(texts: Sequence[str], tokenizer: Tokenizer, start: list[int]) -> Packed:
     return Packed.of([[*start, *ids, tokenizer.end_id] for ids in tokenizer.encode(texts)])

@@ -1,15 +1,19 @@
 """Training a translator, from the user's texts to a checked model."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 import numpy as np
 
+from padless.core.errors import PadlessError
 from padless.data.arrays import Arrays
-from padless.data.pairs import Texts
+from padless.data.inputs import Source
+from padless.data.pairs import GIVE_BOTH_SIDES, sides_of, stream_parallel
 from padless.data.spool import Spool
+from padless.data.text_columns import column_names
 from padless.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
 from padless.tasks.model import LONGEST_TEXT
 from padless.tasks.translate import recipe as recipes
@@ -17,9 +21,9 @@ from padless.tasks.translate.corpus import pair_encoder, read_pairs, tell_of_ski
 from padless.tasks.translate.examples import Pairs, vocabulary_arrays
 from padless.tasks.translate.scores import Scorer
 from padless.tasks.translate.sentences import choose_sentence_rules
-from padless.tasks.translate.streams import Habits
-from padless.tasks.translate.translator import Translator
+from padless.tasks.translate.settings import TranslatorSettings
 from padless.torch.machine import int8_is_right
+from padless.torch.running import Runner
 from padless.torch.transformer import Transformer
 from padless.training.data import MOST_VALIDATED, held_out, in_batches, sample_texts
 from padless.training.session import Session
@@ -30,26 +34,45 @@ SOURCES_FOR_RULES = 2000
 INT8_MAY_LOSE = 0.01  # nats a token of validation loss
 
 
+class Translates(Protocol):
+    """What training needs of the translator that it makes."""
+
+    runner: Runner
+
+    def translate(self, texts: Source) -> list[str]: ...
+
+
+Model = TypeVar("Model", bound=Translates)
+
+
 def train(
-    sources: Any,
-    targets: Texts | None,
-    valid: tuple[Texts, Texts] | None,
-    columns: list[str | None],
+    kind: Callable[..., Model],
+    sources: Source,
+    targets: Source,
+    valid: Source,
+    columns: tuple[str | None, str | None],
     run: Session,
-) -> Translator:
+) -> Model:
     options, machine = run.options, run.machine
     run.check_memory(recipes.shapes(options, options.vocab_size or SMALLEST_VOCABULARY)[0])
-    corpus, skipped = read_pairs(sources, targets, columns, "training", run)
+    source, target = map(column_names, columns)
+    if targets is not None and (source or target):
+        raise PadlessError(GIVE_BOTH_SIDES)
+    sides = _named([sources] if targets is None else [sources, targets], "training")
+    parallel = stream_parallel(sides, source, target, encoding=run.encoding)
+    corpus, skipped = read_pairs(parallel, "training", run)
     if valid is None:
         is_held = held_out(corpus, options.seed)
         corpus, held = corpus.take(~is_held), corpus.take(is_held)
     else:
-        held, _ = read_pairs(*valid, [], "validation", run)
+        sides = _named(sides_of(valid), "validation")
+        validation = stream_parallel(sides, usual=parallel.columns, encoding=run.encoding)
+        held, _ = read_pairs(validation, "validation", run)
     held = held.sample(MOST_VALIDATED)
 
     start = run.open_start("Transformer")
     tokenizer = run.known_tokenizer(start) or _learn_vocabulary(corpus, options.vocab_size)
-    earlier = msgspec.convert(start.config.task, Habits) if start else Habits()
+    earlier = msgspec.convert(start.config.task, TranslatorSettings) if start else TranslatorSettings()
     tokenizers = tokenizer, tokenizer
     if start and start.target_tokenizer:
         tokenizers = tokenizer, Tokenizer(start.target_tokenizer, tokenizer.special_tokens)
@@ -72,23 +95,25 @@ def train(
     saved = start or run.new_checkpoint(Transformer, shape)
     tokenizer.attach(saved)
     saved.config.settings = asdict(shape)
-    saved.config.task = msgspec.to_builtins(_habits(corpus, ids, earlier if start else None))
+    saved.config.task = msgspec.to_builtins(
+        _settings(corpus, parallel.columns, ids, earlier if start else None)
+    )
     vocabulary = vocabulary_arrays(tokenizer)
     arrays = ids | vocabulary, held_ids | vocabulary
 
-    def assess(valid_loss: float | None) -> tuple[Translator, dict[str, Any]]:
+    def assess(valid_loss: float | None) -> tuple[Model, dict[str, Any]]:
         """Note whether int8 keeps the validation loss, then translate and score."""
         facts: dict[str, Any] = {"pairs": counts[0], "valid_pairs": len(held), "skipped": skipped}
         if int8_is_right():
-            runner, pairs = Translator(saved, precision="int8").runner, Pairs(arrays[1], recipe)
+            runner, pairs = kind(saved, precision="int8").runner, Pairs(arrays[1], recipe)
             batches = in_batches(np.arange(1 if valid_loss is None else len(held)), pairs.sizes, 2048)
             loss, terms = np.sum([pairs.loss(runner, batch, None) for batch in batches], 0).tolist()
             facts["valid_loss_int8"] = round(loss / terms, 4)
             saved.config.task["int8_keeps_score"] = loss / terms <= (valid_loss or np.inf) + INT8_MAY_LOSE
-        translator = Translator(saved, device=machine.device, threads=machine.threads)
+        translator = kind(saved, device=machine.device, threads=machine.threads)
         texts, expected = zip(*held.sample(1 if valid_loss is None else MOST_SCORED), strict=True)
         with warnings.catch_warnings(action="ignore"):  # the user did not ask for these translations
-            scores = Scorer("13a").score(translator.translate(texts), [list(expected)])
+            scores = Scorer().score(translator.translate(texts), [list(expected)])
         return translator, facts | {"valid_bleu": scores["bleu"], "valid_chrf": scores["chrf"]}
 
     # Two validations, the int8 check, a beam search, the scores and the save.
@@ -101,17 +126,25 @@ def train(
     return run.fit(Pairs, saved, recipe, arrays, assess, seconds)
 
 
+def _named(sides: Sequence[Source], role: str) -> dict[str, Source]:
+    nouns = ["sources", "targets"] if len(sides) == 2 else ["pairs"]
+    return {f"the {role} {noun}": side for noun, side in zip(nouns, sides, strict=True)}
+
+
 def _learn_vocabulary(corpus: Spool, size: int | None) -> Tokenizer:
     texts, characters = sample_texts(corpus, iter)
     return Tokenizer.train(texts, size or recipes.choose_vocab_size(characters))
 
 
-def _habits(corpus: Spool, ids: Arrays, earlier: Habits | None) -> Habits:
+def _settings(
+    corpus: Spool, columns: list[str], ids: Arrays, earlier: TranslatorSettings | None
+) -> TranslatorSettings:
     sources, targets = ids["source_lengths"], ids["target_lengths"]
     ratio = 1.5 * len(ids["target_ids"]) / len(ids["source_ids"])
     longest = max(round(1.25 * sources.max()), 32, earlier.longest_source if earlier else 0)
     return msgspec.structs.replace(
-        earlier or Habits(),
+        earlier or TranslatorSettings(),
+        columns=tuple(columns),
         sentence_rules=choose_sentence_rules([source for source, _ in corpus.sample(SOURCES_FOR_RULES)]),
         longest_source=min(longest, LONGEST_TEXT),
         output_ratio=round(ratio, 2),

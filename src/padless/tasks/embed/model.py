@@ -1,33 +1,36 @@
-"""A vector for each text, such that texts alike in meaning lie close."""
+"""The embedder that users hold."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from padless.core.errors import PadlessError
 from padless.data.columns import Columns
-from padless.data.inputs import Inputs
+from padless.data.inputs import Inputs, Source
 from padless.data.labelled import read_labelled
 from padless.data.lines import File
-from padless.data.pairs import check_texts
 from padless.data.rows import NUMBER
+from padless.data.texts import Text
 from padless.data.vectors import write_vectors
 from padless.tasks.encoding.model import EncoderModel
 
 
 class Embedder(EncoderModel):
+    """Its verbs take texts in any form that `Inputs` does, and `text` names a table's column."""
+
     verb = "embed"
 
-    def embed(self, texts: str | Iterable[str], *, strict: bool = False) -> np.ndarray:
-        """(texts, d_model) in float32, or one vector for one text."""
-        if isinstance(texts, str):
-            return self.embed([texts], strict=strict)[0]
-        return np.concatenate(list(self.outputs([check_texts(texts, "texts")], strict)))
+    def embed(
+        self, texts: Source, *, text: Columns = None, encoding: str | None = None, strict: bool = False
+    ) -> np.ndarray:
+        """(texts, width) in float32, or one vector for one string."""
+        found = self.all_outputs(list(Inputs.to_run(texts, text, encoding).strings(self.verb)), strict)
+        return found[0] if isinstance(texts, str) else found
 
     def embed_file(
         self,
-        file: File | None,
+        file: Source,
         out: File,
         *,
         text: Columns = None,
@@ -36,17 +39,24 @@ class Embedder(EncoderModel):
     ) -> int:
         """Write an `.npy` with a row for each line, or for each row of a table. Gives their number."""
         inputs = Inputs(file, text, encoding).single(self.verb)
-        return write_vectors(
-            self.outputs((texts for _, texts in inputs.blocks()), strict), self.settings.d_model, out
-        )
+        return write_vectors(self.outputs((texts for _, texts in inputs.blocks()), strict), self.width, out)
 
     def evaluate(
-        self, source: Any, scores: Any = None, *, strict: bool = False, **reading: Any
+        self,
+        source: Source,
+        scores: Source = None,
+        *,
+        text: Columns = None,
+        label: str | None = None,
+        encoding: str | None = None,
+        strict: bool = False,
     ) -> dict[str, Any]:
         """Spearman's correlation of cosines with given scores, on a table or on pairs and their scores."""
-        data = read_labelled(source, scores, strict=strict, **reading)
-        for text, score, line in zip(data.texts, data.labels, data.lines, strict=True):
-            if isinstance(text, str) or not NUMBER.fullmatch(score):
+        data = read_labelled(
+            source, scores, text=text, label=label, encoding=encoding, strict=strict, pairs=True
+        )
+        for pair, score, line in zip(data.texts, data.labels, data.lines, strict=True):
+            if isinstance(pair, str) or not NUMBER.fullmatch(score):
                 raise PadlessError(
                     f"{data.name}, line {line}: an embedder is scored on two texts and a number. Name their "
                     "columns with --text, twice, and --label."
@@ -66,6 +76,10 @@ class Embedder(EncoderModel):
             "pairs": len(data),
             "precision": self.machine.precision,
         }
+
+    def check_inputs(self, texts: Sequence[Text]) -> None:
+        if not all(isinstance(text, str) for text in texts):
+            raise PadlessError("an embedder takes single texts, and was given a pair")
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

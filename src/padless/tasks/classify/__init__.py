@@ -1,0 +1,1 @@
+"""A label for each text, or for each pair of texts."""
