@@ -81,7 +81,7 @@ def scoring_options(
     text: Text = None,
     label: Label = None,
     source: Annotated[
-        str | None, Option(metavar="COLUMN", help="A translator's column of texts. See --target too.")
+        str | None, Option(metavar="COLUMN", help="A translator's texts; --target names its references.")
     ] = None,
     tokenize: Annotated[
         str | None, Option(help="BLEU's tokenizer: 13a, intl, char, zh or none. [default: by the script]")

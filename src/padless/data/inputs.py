@@ -66,6 +66,8 @@ class Inputs:
         elif not is_frame(source):
             values = values_of(source, role)
             self._values = cells_as_texts(list(values), role) if is_array(source) else values
+            if isinstance(self._values, Sequence) and _peek_for_records(self._values)[1]:
+                self.table, self._values = self._open_table(self._values), None
         elif _has_rows(source):
             self.table = self._open_table(source)
         else:

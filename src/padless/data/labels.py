@@ -76,6 +76,8 @@ def _as_label(value: Any, number: int) -> str:
         return str(value)
     if not isinstance(value, np.generic | np.ndarray) and hasattr(value, "tolist"):
         return _as_label(value.tolist(), number)  # a tensor prints as "tensor(1)"
+    if hasattr(value, "numpy"):  # TensorFlow's
+        return _as_label(value.numpy(), number)
     if isinstance(value, bytes) or not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0:
         return as_cell(value)
     if isinstance(value, Mapping):

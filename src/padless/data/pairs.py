@@ -29,6 +29,11 @@ def sides_of(valid: Source) -> Sequence[Source]:
     """What `valid=` holds: texts and their answers, or else one table."""
     if not isinstance(valid, tuple | list) or len(valid) != 2:
         return [valid]
+    if isinstance(valid, list) and all(isinstance(side, tuple) and len(side) == 2 for side in valid):
+        raise PadlessError(
+            "valid could be two pairs, or two texts and their two answers. Write valid=([...], [...]), "
+            "with the texts first."
+        )
     is_record = isinstance(valid[0], Mapping) and any(isinstance(cell, str) for cell in valid[0].values())
     return [valid] if is_record else valid
 

@@ -80,6 +80,6 @@ def as_cell(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if getattr(value, "ndim", 0):
+    if getattr(value, "ndim", 0) or hasattr(value, "detach"):  # a tensor prints as "tensor(1)"
         return as_cell(value.tolist())  # type: ignore[attr-defined]
     return "" if (text := str(value)) in ("None", "nan", "NaN", "NaT", "<NA>") else text

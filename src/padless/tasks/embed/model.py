@@ -1,6 +1,5 @@
 """The embedder that users hold."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from padless.data.inputs import Inputs, Source
 from padless.data.labelled import read_labelled
 from padless.data.lines import File
 from padless.data.rows import NUMBER
-from padless.data.texts import Text
 from padless.data.vectors import write_vectors
 from padless.tasks.encoding.model import EncoderModel
 
@@ -76,10 +74,6 @@ class Embedder(EncoderModel):
             "pairs": len(data),
             "precision": self.machine.precision,
         }
-
-    def check_inputs(self, texts: Sequence[Text]) -> None:
-        if not all(isinstance(text, str) for text in texts):
-            raise PadlessError("an embedder takes single texts, and was given a pair")
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

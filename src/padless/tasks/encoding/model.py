@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from padless.core import wiring
+from padless.core.errors import PadlessError
 from padless.core.packing import Packed, Packing
 from padless.data.inputs import Source
 from padless.data.pairs import tidy
@@ -116,4 +117,7 @@ class EncoderModel(TaskModel):
         troubles.warn()
 
     def check_inputs(self, texts: Sequence[Text]) -> None:
-        """A task overrides this to refuse pairs, or single texts."""
+        """Refuses pairs, or single texts, if the model cannot read them."""
+        labels_whole_texts = self.settings.labels and self.settings.pooling != "none"
+        if not labels_whole_texts and not all(isinstance(text, str) for text in texts):
+            raise PadlessError(f"a model for `padless {self.verb}` takes single texts, and was given a pair")
