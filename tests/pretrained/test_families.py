@@ -188,7 +188,7 @@ def test_other_weight_files_load_and_no_pickle_runs(build, texts):
     [
         (
             {"model_type": "t5"},
-            "'t5' model. padless opens bert, distilbert, roberta, xlm-roberta, marian, bart",
+            "'t5' model. padless opens bart, bert, distilbert, marian, roberta, xlm-roberta",
         ),
         ({"model_type": "bert", "auto_map": {"AutoModel": "theirs.Model"}}, "auto_map"),
         ({"model_type": "bert", "position_embedding_type": "relative_key"}, "relative_key"),

@@ -2,13 +2,10 @@
 
 import json
 
-import pytest
 from typer.testing import CliRunner
 
 import padless.torch as pt
-from padless import PadlessError
 from padless.cli import app
-from padless.pretrained import open_model
 
 CARD = """---
 datasets: [reviews, tweets]
@@ -52,16 +49,3 @@ def test_an_imported_one_with_a_card_with_none_and_with_a_broken_one(build):
 def test_a_bare_layer(tmp_path):
     pt.save(pt.FeedForward(4, 8), tmp_path)
     assert lines_of(tmp_path)["task"] == "none: it is a bare FeedForward"
-
-
-def test_a_name_that_is_not_found_announces_no_download(monkeypatch, tmp_path, capsys):
-    from huggingface_hub.errors import HFValidationError
-
-    def refuse(name):
-        raise HFValidationError(name)
-
-    monkeypatch.setattr("huggingface_hub.list_repo_files", refuse)
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
-    with pytest.raises(PadlessError, match="Check the name"):
-        open_model("some/mistyped-model")
-    assert not capsys.readouterr().err

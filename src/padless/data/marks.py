@@ -1,7 +1,8 @@
 """The special tokens that an encoder expects around a text, or around and between a pair."""
 
 from dataclasses import dataclass
-from typing import Any
+
+import tokenizers
 
 
 @dataclass(frozen=True)
@@ -10,15 +11,22 @@ class Marks:
     between: list[int]
     after: list[int]
     second_type: int  # the token type of a pair's second text
+    keeps_end: bool = False  # a text that is too long loses its start
 
     @classmethod
-    def of(cls, backend: Any) -> "Marks":
-        """By watching what a tokenizer adds to a pair."""
+    def of(cls, backend: tokenizers.Tokenizer) -> "Marks":
+        """By watching what a tokenizer adds to a pair. Cutting is taken over from it."""
+        keeps_end = (backend.truncation or {}).get("direction") == "left"
+        backend.no_truncation()
         found = backend.encode("a", "a")
         first, second = ([n for n, text in enumerate(found.sequence_ids) if text == side] for side in (0, 1))
         ids = found.ids
         return cls(
-            ids[: first[0]], ids[first[-1] + 1 : second[0]], ids[second[-1] + 1 :], found.type_ids[second[0]]
+            before=ids[: first[0]],
+            between=ids[first[-1] + 1 : second[0]],
+            after=ids[second[-1] + 1 :],
+            second_type=found.type_ids[second[0]],
+            keeps_end=keeps_end,
         )
 
     @property
@@ -30,9 +38,13 @@ class Marks:
         """The marked ids, where the second text starts, and whether any were cut, from the longer first."""
         room = longest - self.count
         if second is None:
-            return [*self.before, *first[:room], *self.after], longest, len(first) > room
+            return [*self.before, *self._cut(first, room), *self.after], longest, len(first) > room
         room -= len(self.between)
         half = room // 2 if len(first) <= len(second) else room - room // 2
         kept = min(len(first), max(half, room - len(second)))
-        opening = [*self.before, *first[:kept], *self.between]
-        return [*opening, *second[: room - kept], *self.after], len(opening), len(first) + len(second) > room
+        opening = [*self.before, *self._cut(first, kept), *self.between]
+        ids = [*opening, *self._cut(second, room - kept), *self.after]
+        return ids, len(opening), len(first) + len(second) > room
+
+    def _cut(self, ids: list[int], length: int) -> list[int]:
+        return ids[max(len(ids) - length, 0) :] if self.keeps_end else ids[:length]

@@ -26,7 +26,8 @@ def spell(tokenizer: Tokenizer, ids: Sequence[int]) -> list[str]:
         if not was_open:
             groups.append([])
         goes_on = not was_open and text[start - 1 : start].isalnum() and piece[:1].isalnum()
-        groups[-1].append(JOINED * goes_on + (piece.strip(" ") or BLANK))
+        label = piece.strip(" ") or BLANK
+        groups[-1].append(JOINED + label if goes_on else label)
         done, was_open = whole, is_open
     return [
         label if len(group) == 1 else f"{label} ({number}/{len(group)})"

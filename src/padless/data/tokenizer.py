@@ -1,8 +1,9 @@
 """Text to subword ids and back, for both frameworks."""
 
 import json
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +39,29 @@ class Tokenizer:
         self._backend = tokenizers.Tokenizer.from_str(text)
         self._backend.encode_special_tokens = True  # "</s>" in a user's text is text
         self._backend.no_padding()
-        self._backend.no_truncation()
         self.marks = Marks.of(self._backend)
         self.vocab_size: int = self._backend.get_vocab_size()
         is_by_words = words_stand_alone(self._backend, map(_untrained, (False, True)))
         self._words = WordCache(self._encode) if is_by_words else None
 
+    def __reduce__(self) -> tuple[type["Tokenizer"], tuple[str, dict[str, int]]]:
+        """The library's own pickle forgets that special tokens in a text are text."""
+        return type(self), (self.text, self.special_tokens)
+
     @classmethod
-    def train(cls, texts: Iterable[str], vocab_size: int = 8000, *, lowercase: bool = False) -> "Tokenizer":
-        """Learn up to `vocab_size` subwords; little text gives fewer. With `lowercase`, case is lost."""
+    def train(
+        cls,
+        texts: Folder | Iterable[Folder],
+        vocab_size: int = 8000,
+        *,
+        lowercase: bool = False,
+        text: str | None = None,
+        encoding: str | None = None,
+    ) -> "Tokenizer":
+        """Learn up to `vocab_size` subwords; little text gives fewer. With `lowercase`, case is lost.
+
+        `texts` are strings, a file, a list of files, or a table whose column `text` names.
+        """
         if vocab_size < SMALLEST_VOCABULARY:
             raise PadlessError(
                 f"vocab_size must be at least {SMALLEST_VOCABULARY}, a token for each byte and "
@@ -60,7 +75,7 @@ class Tokenizer:
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
             show_progress=False,
         )
-        backend.train_from_iterator(texts, trainer)
+        backend.train_from_iterator(_each_text(texts, text, encoding), trainer)
         return cls(backend.to_str(), {role: number for number, role in enumerate(SPECIAL_TOKENS)})
 
     @classmethod
@@ -108,10 +123,13 @@ class Tokenizer:
 
     def batch(self, texts: Sequence[str], *, start: bool = False, end: bool = True) -> np.ndarray:
         """Ids as one padded array (texts, longest), ready for a `TokenEmbedding`."""
-        rows = [[self.start_id] * start + ids + [self.end_id] * end for ids in self.encode(texts)]
+        before, after = [self.start_id] if start else [], [self.end_id] if end else []
+        rows = [[*before, *ids, *after] for ids in self.encode(texts)]
         return Packed.of(rows).padded(self.padding_id)
 
-    def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[tuple[Any, Any], np.ndarray]:
+    def pairs(
+        self, sources: Sequence[str], targets: Sequence[str]
+    ) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
         """`(source, target), labels` for training a `Transformer` that `padless translate` can run."""
         return (self.batch(sources), self.batch(targets, start=True, end=False)), self.batch(targets)
 
@@ -157,7 +175,22 @@ class Tokenizer:
             raise PadlessError(f"the special tokens {self.special_tokens} are not all in the vocabulary")
 
 
-def _untrained(lowercase: bool) -> Any:
+def _each_text(source: Folder | Iterable[Folder], column: str | None, encoding: str | None) -> Iterator[str]:
+    from padless.data.inputs import Inputs  # running a tokenizer needs no reader
+
+    sources: Sequence[object] = [source]
+    if isinstance(source, list | tuple) and all(map(_names_a_file, source)):
+        sources = source
+    for one in sources:
+        yield from Inputs(one, column, encoding).strings("Tokenizer.train")
+
+
+def _names_a_file(source: object) -> bool:
+    # Path.is_file would raise on a text that is too long to be a name.
+    return isinstance(source, os.PathLike) or (isinstance(source, str) and os.path.isfile(source))  # noqa: PTH113
+
+
+def _untrained(lowercase: bool) -> tokenizers.Tokenizer:
     backend = tokenizers.Tokenizer(models.BPE())
     backend.normalizer = normalizers.Prepend(" ")  # a word is the same token at the start of a line
     if lowercase:

@@ -1,18 +1,19 @@
 """Tokenising by looking words up, which is several times as fast once the common ones have been seen."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Any
+
+import tokenizers
 
 Encode = Callable[[Sequence[str]], list[list[int]]]
 MOST_CHARACTERS = 10**6  # of words kept; then it starts again
 
 
-def words_stand_alone(backend: Any, like: Any) -> bool:
+def words_stand_alone(backend: tokenizers.Tokenizer, like: Iterable[tokenizers.Tokenizer]) -> bool:
     """Whether a word's tokens never depend on its neighbours: as in BERT, or in a tokenizer `like` ours."""
 
-    def steps(one: Any) -> list[Any]:
+    def steps(one: tokenizers.Tokenizer) -> list[dict[str, object] | None]:
         return [part and json.loads(part.__getstate__()) for part in (one.normalizer, one.pre_tokenizer)]
 
     kinds = [step and step["type"] for step in steps(backend)]

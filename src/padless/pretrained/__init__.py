@@ -6,6 +6,7 @@ from pathlib import Path
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
 from padless.pretrained.files import Files
+from padless.pretrained.hub import HubModel
 
 
 def open_model(model: Folder) -> Checkpoint:
@@ -28,4 +29,4 @@ def files_of(model: Folder) -> Files:
         or name.startswith((".", "/", "~"))
         or Path(folder.parts[0] if name else ".").exists()
     )
-    return Files(name, folder if is_local else None)
+    return Files(name, folder=folder) if is_local else Files(name, hub=HubModel(name))

@@ -1,18 +1,16 @@
-"""A Hugging Face checkpoint, by its family's table, as a padless one."""
+"""A Hugging Face checkpoint as a padless one, by its family's plan."""
 
 import re
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from padless.core import checkpoint
 from padless.core.checkpoint import KINDS, Checkpoint, Config, damaged
-from padless.core.errors import PadlessError
-from padless.pretrained import encoders, generators
-from padless.pretrained.families import ASSUMED, FAMILIES, Family
+from padless.pretrained.families import make_plan
 from padless.pretrained.files import Files
-from padless.pretrained.vocabularies import read_tokenizer
+from padless.pretrained.keys import Json
+from padless.pretrained.plan import Plan, Weights
 from padless.pretrained.weights import read_weights
 
 OTHER_SPELLINGS = {
@@ -23,63 +21,44 @@ OTHER_SPELLINGS = {
 
 
 def convert(files: Files) -> Checkpoint:
-    files.need("config.json")
-    theirs = files.json("config.json")
+    theirs = files.parse(checkpoint.CONFIG, Json)
     if "padless_format" in theirs:
         return _ours_from_the_hub(files)
-    family = FAMILIES.get(str(theirs.get("model_type")))
-    if family is None:
-        raise PadlessError(
-            f"{files.name} is a {theirs.get('model_type', 'model of no known type')!r} model. "
-            f"padless opens {', '.join(FAMILIES)}."
-        )
-    for key, value in ASSUMED.items():
-        if theirs.get(key, value) != value:
-            raise PadlessError(
-                f"{files.name} has {key}={theirs[key]!r:.60}, and padless opens only {value!r}."
-            )
-    try:
-        return _convert(files, family, theirs)
-    except (KeyError, TypeError) as error:
-        raise damaged(files.name, f"{error} is missing or wrong") from None
-
-
-def _convert(files: Files, family: Family, theirs: dict[str, Any]) -> Checkpoint:
-    settings = family.fixed | {ours: theirs[key] for ours, key in family.settings.items() if key in theirs}
-    settings["activation"] = settings["activation"].replace("swish", "silu")
-    settings |= {
-        "vocab_size": theirs["vocab_size"],
-        "padding_id": theirs.get("pad_token_id") or 0,
-        "positions": "learned",
-        "max_length": theirs["max_position_embeddings"],
-    }
-    KINDS[family.kind](**settings)  # what is impossible is refused before the weights are fetched
-    saved = Checkpoint(
-        Config(kind=family.kind, settings=settings, training={"imported_from": files.name}), {}
+    plan = make_plan(files, theirs)
+    vocabulary = plan.vocabulary
+    config = Config(
+        kind=plan.kind,
+        settings=asdict(KINDS[plan.kind](**plan.settings)),
+        special_tokens={
+            "padding": vocabulary.padding_id,
+            "start": vocabulary.start_id,
+            "end": vocabulary.end_id,
+        },
+        has_target_tokenizer=vocabulary.target_file is not None,
+        task=plan.task,
+        training={"imported_from": files.name} | ({"commit": files.hub.commit} if files.hub else {}),
     )
-    read_tokenizer(files, theirs, saved)
-    head = encoders.describe(files, family, theirs, saved) if family.kind == "TextEncoder" else {}
-
-    found = {_plain_name(name, family): weight for name, weight in read_weights(files).items()}
-    for ours, their in (family.names | head).items():
-        for number in range(settings[f"{ours.split('.')[0]}_layers"] if "#" in ours else 1):
-            our_part, their_part = ours.replace("#", str(number)), their.replace("#", str(number))
-            for kind in "weight", "bias":
-                if kind == "weight" or f"{their_part}.bias" in found:
-                    saved.weights[f"{our_part}.{kind}"] = np.asarray(
-                        found[f"{their_part}.{kind}"], np.float32
-                    )
-            if our_part.endswith("positions"):
-                table = saved.weights[f"{our_part}.weight"][family.unused_positions :]
-                saved.weights[f"{our_part}.weight"], settings["max_length"] = table, len(table)
-    if family.kind == "Transformer":
-        generators.describe(files, theirs, found, saved)
-    saved.config.settings = asdict(saved.settings)
-    return saved
+    target = vocabulary.target_file.text() if vocabulary.target_file else None
+    return Checkpoint(config, _weights(files, plan), vocabulary.file.text(), target)
 
 
-def _plain_name(name: str, family: Family) -> str:
-    name = name.removeprefix(family.prefix)
+def _weights(files: Files, plan: Plan) -> Weights:
+    """Those in float32 stay views of the mapped file."""
+    theirs = {_plain_name(name, plan.prefix): weight for name, weight in read_weights(files).items()}
+    ours = {}
+    for our_part, their_part in plan.each_part():
+        if f"{their_part}.weight" not in theirs:
+            raise damaged(files.name, f"it has no floating-point weights for {their_part}")
+        for kind in "weight", "bias":
+            if (weight := theirs.get(f"{their_part}.{kind}")) is not None:
+                ours[f"{our_part}.{kind}"] = np.require(weight, np.float32, ["C_CONTIGUOUS", "ALIGNED"])
+    for edit in plan.edits:
+        edit(ours, theirs)
+    return ours
+
+
+def _plain_name(name: str, prefix: str) -> str:
+    name = name.removeprefix(prefix)
     for pattern, plain in OTHER_SPELLINGS.items():
         name = re.sub(pattern, plain, name)
     return name

@@ -1,74 +1,77 @@
 """What an imported encoder is for: its head, or sentence-transformers' pooling."""
 
-from typing import Any
+from typing import NamedTuple
 
-from padless.core.checkpoint import Checkpoint
-from padless.core.errors import PadlessError
-from padless.pretrained.families import Family
+from padless.core.checkpoint import damaged
+from padless.core.errors import PadlessError, notify
+from padless.pretrained import config as common
+from padless.pretrained.config import FILE, CommonConfig
 from padless.pretrained.files import Files
-from padless.pretrained.vocabularies import make_lowercase
+from padless.pretrained.keys import names, unsupported
+from padless.pretrained.plan import Plan
+from padless.pretrained.sentence_transformers import MODULES, read_modules
 
-POOLINGS = {
-    "cls": "first",
-    "cls_token": "first",
-    "mean": "mean",
-    "mean_tokens": "mean",
-    "max": "max",
-    "max_tokens": "max",
-}
-
-
-def describe(files: Files, family: Family, theirs: dict[str, Any], saved: Checkpoint) -> dict[str, str]:
-    """Fill in the settings and the task. Gives the names of the head's parts."""
-    settings, task = saved.config.settings, saved.config.task
-    architecture = "".join(theirs.get("architectures") or [])
-    longest = files.json("tokenizer_config.json").get("model_max_length")
-    if "Classification" not in architecture:
-        longest = _follow_sentence_transformers(files, saved) or longest
-    if longest and longest < settings["max_length"]:
-        task["longest"] = int(longest)
-    if "Classification" not in architecture:
-        return {}
-
-    names = theirs.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
-    settings["labels"] = [names[str(number)] for number in range(len(names))]
-    if "Token" in architecture:
-        settings["pooling"] = "none"
-        return {"head": "classifier"}
-    if theirs.get("problem_type") == "regression":
-        raise PadlessError(f"{files.name} predicts a number, and padless opens only classifiers")
-    settings |= {"pooling": "first", "pooler": family.pooler}
-    task["labels_exclude"] = len(names) > 1 and theirs.get("problem_type") != "multi_label_classification"
-    return family.classifier
+KEYS = common.KEYS.plus(
+    names("tie_word_embeddings tie_weights_ summary_*"),  # of heads that are not opened
+    only={"position_embedding_type": "absolute", "add_cross_attention": False, "is_encoder_decoder": False},
+)
+PRETRAINING_HEADS = "", "MaskedLM", "PreTraining"  # such a model is published for its encoder
+PROBLEMS = None, "single_label_classification", "multi_label_classification"
+FEWEST_TOKENS = 5
 
 
-def _follow_sentence_transformers(files: Files, saved: Checkpoint) -> int | None:
-    """Gives the length that it cuts texts at, if it says."""
-    modules, settings = files.json("modules.json", list), saved.config.settings
-    for module in modules:
-        kind = module["type"].rpartition(".")[2]
-        if kind == "Normalize":
-            settings["unit_length"] = True
-        elif kind == "Pooling":
-            files.need(name := f"{module['path']}/config.json")
-            pooling = files.json(name)
-            flags = [
-                key.removeprefix("pooling_mode_") for key, on in pooling.items() if "_mode_" in key and on
-            ]
-            mode = pooling.get("pooling_mode") or flags
-            mode = mode if isinstance(mode, str) else " and ".join(mode)
-            if mode not in POOLINGS:
-                raise PadlessError(f"{files.name} pools by {mode}; padless pools by first token, mean or max")
-            settings["pooling"] = POOLINGS[mode]
-        elif kind != "Transformer":
-            raise PadlessError(
-                f"{files.name} has a {kind} module; padless follows only Pooling and Normalize"
-            )
-    if not modules:
-        return None
-    if files.json("config_sentence_transformers.json").get("default_prompt_name"):
-        raise PadlessError(f"{files.name} puts a default prompt before each text, which padless does not")
-    options = files.json("sentence_bert_config.json")
-    if options.get("do_lower_case"):
-        make_lowercase(saved)
-    return options.get("max_seq_length")
+class Classifier(NamedTuple):
+    """A family's head for whole texts: the names of its two linear layers, and what lies between them."""
+
+    pooler: str
+    activation: str
+    head: str
+
+
+def with_task(plan: Plan, files: Files, config: CommonConfig, classifier: Classifier) -> Plan:
+    modules = read_modules(files)
+    if modules.pooling:  # sentence-transformers leaves out any head
+        plan.settings |= {"pooling": modules.pooling, "unit_length": modules.unit_length}
+        plan.settings["output_width"] = modules.output_width
+    elif config.head == "TokenClassification":
+        plan.settings |= {"pooling": "none", "labels": _labels(config, files.name)}
+        plan.parts = plan.parts | {"head": "classifier"}
+    elif config.head == "SequenceClassification":
+        _add_classifier(plan, config, classifier, files.name)
+    elif config.head not in PRETRAINING_HEADS:
+        raise PadlessError(
+            f"{files.name} is a {config.architectures[0]}, and padless does not implement its head. To use "
+            f'the encoder alone, delete "architectures" from {FILE} in a copy of the model\'s folder.'
+        )
+    elif files.may_lack(MODULES):
+        notify(
+            f"Hugging Face could not be asked whether {files.name} has a {MODULES}, and the cache holds "
+            "none, so its vectors are plain means. Open it once with the network to be sure."
+        )
+    if modules.lowercase:
+        plan.vocabulary.file.make_lowercase()
+    limit = plan.settings["max_length"]
+    plan.task["longest"] = longest = int(min(modules.longest or plan.vocabulary.longest or limit, limit))
+    if longest < FEWEST_TOKENS:
+        raise PadlessError(f"{files.name}'s settings leave room for {longest} tokens, which is too few.")
+    return plan
+
+
+def _add_classifier(plan: Plan, config: CommonConfig, classifier: Classifier, name: str) -> None:
+    if config.problem_type == "regression":
+        raise PadlessError(f"{name} predicts a number, and padless opens only classifiers")
+    if config.problem_type not in PROBLEMS:
+        raise unsupported(f"{name}/{FILE}", "problem_type", config.problem_type)
+    labels = _labels(config, name)
+    plan.settings |= {"pooling": "first", "pooler": classifier.activation, "labels": labels}
+    plan.parts = plan.parts | {"pooler": classifier.pooler, "head": classifier.head}
+    plan.task["labels_exclude"] = len(labels) > 1 and config.problem_type != "multi_label_classification"
+
+
+def _labels(config: CommonConfig, name: str) -> list[str]:
+    if not config.id2label:
+        return [f"LABEL_{number}" for number in range(config.num_labels)]
+    numbers = [str(number) for number in range(len(config.id2label))]
+    if set(numbers) != config.id2label.keys():
+        raise damaged(f"{name}/{FILE}", "id2label does not number its labels from 0")
+    return [str(config.id2label[number]) for number in numbers]

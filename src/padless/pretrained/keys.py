@@ -1,7 +1,7 @@
 """Every key in a foreign model's settings is implemented, known to be harmless, or refused."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
@@ -20,8 +20,8 @@ class Keys:
     harmless: Collection[str] = ()  # whatever their values; "*" stands for any letters
     only: Mapping[str, object] = field(default_factory=dict)  # not implemented, and idle at this value
 
-    def plus(self, harmless: Collection[str]) -> "Keys":
-        return replace(self, harmless=[*self.harmless, *harmless])
+    def plus(self, harmless: Collection[str] = (), only: Mapping[str, object] | None = None) -> "Keys":
+        return Keys([*self.harmless, *harmless], {**self.only, **(only or {})})
 
     def read(self, theirs: Json, implemented: type[Read], where: str) -> Read:
         """The implemented keys, with their types and ranges checked."""
@@ -44,6 +44,12 @@ class Keys:
                 f"{where} has {key}={value!r:.60}, a setting that padless does not know. If it does not "
                 "change the model's answers, delete it in a copy of the model's folder, and open that."
             )
+
+
+def with_aliases(theirs: Json, aliases: Mapping[str, str]) -> Json:
+    """Some keys have a second name, which wins in `transformers` if both are there."""
+    renamed = {aliases[key]: value for key, value in theirs.items() if key in aliases and value is not None}
+    return {key: value for key, value in theirs.items() if key not in aliases} | renamed
 
 
 def unsupported(where: str, key: str, value: object) -> PadlessError:

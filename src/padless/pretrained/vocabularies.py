@@ -1,92 +1,163 @@
-"""A foreign model's tokenizer as a `tokenizer.json`, from whichever files it comes in."""
+"""A foreign model's tokenizer, as the class that it names in `transformers` would build it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import tokenizers
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+import msgspec
+from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
-from padless.core.checkpoint import Checkpoint, damaged
+from padless.core.checkpoint import TOKENIZER, damaged
 from padless.core.errors import PadlessError
 from padless.pretrained.files import Files
+from padless.pretrained.keys import Json, names, unsupported
+from padless.pretrained.tokenizer_config import FILE, ROLES, TokenizerConfig, read_tokenizer_config
+from padless.pretrained.tokenizer_file import TokenizerFile
 
-NOT_A_PIECE = -1e4  # the score of a token that only the other language is cut into
-
-
-def read_tokenizer(files: Files, theirs: dict[str, Any], saved: Checkpoint) -> None:
-    try:
-        if theirs["model_type"] == "marian":
-            backend, target = (_marian(files, files.need(f"{side}.spm")) for side in ("source", "target"))
-            saved.target_tokenizer, saved.config.has_target_tokenizer = target.to_str(), True
-        else:
-            backend = _encoders(files)
-        marked = backend.encode("").ids
-    except PadlessError:
-        raise
-    except Exception as error:  # the libraries raise nothing narrower
-        raise damaged(f"{files.name}'s tokenizer", error) from None
-    saved.tokenizer = backend.to_str()
-    saved.config.special_tokens = {
-        "padding": saved.config.settings["padding_id"],
-        "start": marked[0],
-        "end": marked[-1],
-    }
+Roles = dict[str, str]
+BERTS = {f"{role}_token": f"[{role.upper()}]" for role in names("unk sep pad cls mask")}
+ROBERTAS = dict(zip(ROLES, names("<s> </s> <unk> </s> <pad> <s> <mask>"), strict=True))
 
 
-def make_lowercase(saved: Checkpoint) -> None:
-    backend = Tokenizer.from_str(saved.tokenizer or "")
-    backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
-    saved.tokenizer = backend.to_str()
+@dataclass(kw_only=True)
+class Vocabulary:
+    file: TokenizerFile
+    target_file: TokenizerFile | None = None  # where targets are cut by other rules
+    padding_id: int
+    start_id: int
+    end_id: int
+    unused_ids: frozenset[int] = frozenset()  # of the special tokens that no text is given
+    gives_types: bool = False
+    longest: float | None = None
 
 
-def _encoders(files: Files) -> Any:
-    path, options = (
-        files.need("tokenizer.json", "vocab.txt", "vocab.json"),
-        files.json("tokenizer_config.json"),
-    )
-    if "Japanese" in options.get("tokenizer_class", ""):
-        raise PadlessError(f"{files.name} splits words with a program of its own, which padless does not run")
-    if path.name == "tokenizer.json":
-        backend = Tokenizer.from_file(str(path))
-        backend.no_padding()
-        return backend
-    if path.name == "vocab.txt":
-        return tokenizers.BertWordPieceTokenizer(
-            str(path),
-            lowercase=options.get("do_lower_case", True),
-            strip_accents=options.get("strip_accents"),
-            handle_chinese_chars=options.get("tokenize_chinese_chars", True),
+@dataclass(frozen=True)
+class TokenizerClass:
+    """It takes only the vocabulary from `tokenizer.json`, and sets the other steps by its own settings."""
+
+    algorithm: str | None  # None takes the whole file as it is
+    roles: Roles
+    set_steps: Callable[[TokenizerFile, TokenizerConfig, Roles], None] | None = None
+    gives_types: bool = False
+
+
+def read_vocabulary(files: Files, usual_class: str, vocab_size: int, *, writes: bool = False) -> Vocabulary:
+    """`writes` says that the model's ids are turned back into text."""
+    name = files.json(FILE).get("tokenizer_class") or usual_class
+    if (kind := CLASSES.get(str(name).removesuffix("Fast"))) is None:
+        raise unsupported(f"{files.name}/{FILE}", "tokenizer_class", name)
+    options = read_tokenizer_config(files)
+    file = _open(files, kind, options)
+    if kind.algorithm not in (None, file.algorithm):
+        raise PadlessError(
+            f"{files.name} names a {name}, but its {TOKENIZER} holds a {file.algorithm} model."
         )
-    space = options.get("add_prefix_space", False)
-    pairs = tokenizers.ByteLevelBPETokenizer(str(path), str(files.need("merges.txt")), add_prefix_space=space)
-    pairs.add_special_tokens(["<s>", "</s>", "<pad>", "<unk>"])
-    end, start = ((token, pairs.token_to_id(token)) for token in ("</s>", "<s>"))
-    pairs.post_processor = processors.RobertaProcessing(end, start, add_prefix_space=space)
-    return pairs
+    padding = file.get("padding").get("pad_token")
+    roles = options.roles(({"pad_token": padding} if padding else {}) | kind.roles)
+    file.add_tokens(options.added_tokens(roles))
+    if kind.set_steps:
+        kind.set_steps(file, options, roles)
+    if writes and options.clean_up_tokenization_spaces and file.algorithm != "BPE":
+        file.clean_up_spaces()
+    file.set(padding=None, truncation=_truncation(file, options))
 
-
-def _marian(files: Files, pieces_file: Path) -> Any:
-    """One vocabulary numbers the pieces of two SentencePiece models."""
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto
-
-    pieces = ModelProto.FromString(pieces_file.read_bytes())
-    files.need("vocab.json")
-    ids, scores = (
-        files.json("vocab.json"),
-        {piece.piece: piece.score for piece in pieces.pieces if piece.type == 1},
+    if not (marks := file.marks()) or "pad_token" not in roles:
+        raise PadlessError(f"{files.name}'s tokenizer needs a pad_token, and special tokens around a text.")
+    reserved = {*roles.values(), *BERTS.values(), *ROBERTAS.values()}
+    if not options.split_special_tokens:  # the others, such as the markers of entities, are there to be typed
+        file.read_in_texts(
+            lambda one: one.content not in reserved and one.id not in marks and one.id < vocab_size
+        )
+    unknown = (
+        None if file.algorithm == "BPE" and kind.algorithm else roles.get("unk_token")
+    )  # bytes spell all
+    unused = {token.id for token in file.added if token.special and token.content != unknown} - set(marks)
+    inputs = options.model_input_names
+    return Vocabulary(
+        file=file,
+        padding_id=file.id_of(roles["pad_token"]),
+        start_id=marks[0],
+        end_id=marks[-1],
+        unused_ids=frozenset(unused),
+        gives_types=kind.gives_types if inputs is None else "token_type_ids" in inputs,
+        longest=options.model_max_length or options.max_len,
     )
-    if pieces.trainer_spec.model_type != 1 or sorted(ids.values()) != list(range(len(ids))):
-        raise PadlessError(f"{files.name}'s vocabulary is not a numbered list of SentencePiece unigrams")
-    tokens = sorted(ids, key=ids.get)
-    backend = Tokenizer(
-        models.Unigram([(token, scores.get(token, NOT_A_PIECE)) for token in tokens], ids["<unk>"])
+
+
+def _open(files: Files, kind: TokenizerClass, options: TokenizerConfig) -> TokenizerFile:
+    older = {"WordPiece": ["vocab.txt"], "BPE": ["vocab.json"]}.get(kind.algorithm or "", [])
+    path = files.need(TOKENIZER, *older)
+    if path.name == TOKENIZER:
+        return TokenizerFile(path.read_bytes(), files.name)
+    merges = files.need("merges.txt") if kind.algorithm == "BPE" else None
+    try:
+        model = _byte_pairs(path, merges) if merges else _word_pieces(path, options.roles(BERTS))
+    except Exception as error:  # the library raises nothing narrower
+        raise damaged(f"{files.name}'s tokenizer", error) from None
+    return TokenizerFile(msgspec.json.encode({"version": "1.0", "model": msgspec.Raw(model)}), files.name)
+
+
+def _word_pieces(path: Path, roles: Roles) -> bytes:
+    return models.WordPiece.from_file(str(path), unk_token=roles["unk_token"]).__getstate__()
+
+
+def _byte_pairs(path: Path, merges: Path) -> bytes:
+    return models.BPE.from_file(str(path), str(merges)).__getstate__()
+
+
+def _truncation(file: TokenizerFile, options: TokenizerConfig) -> Json | None:
+    """padless reads only the direction: how long a text may be is the task's to say."""
+    if (options.truncation_side or str(file.get("truncation").get("direction")).lower()) != "left":
+        return None
+    return {"direction": "Left", "max_length": 2**31 - 1, "strategy": "LongestFirst", "stride": 0}
+
+
+def _as_bert(file: TokenizerFile, options: TokenizerConfig, roles: Roles) -> None:
+    start, end = ((roles[role], file.id_of(roles[role])) for role in ("cls_token", "sep_token"))
+    file.set(
+        normalizer=normalizers.BertNormalizer(
+            handle_chinese_chars=options.tokenize_chinese_chars,
+            strip_accents=options.strip_accents,
+            lowercase=options.do_lower_case,
+        ),
+        pre_tokenizer=pre_tokenizers.BertPreTokenizer(),
+        post_processor=processors.BertProcessing(end, start),
+        decoder=decoders.WordPiece(),
     )
-    table = pieces.normalizer_spec.precompiled_charsmap
-    spaces = [normalizers.Strip(), normalizers.Replace(Regex(" {2,}"), " ")]
-    backend.normalizer = normalizers.Sequence([normalizers.Precompiled(table), *spaces] if table else spaces)
-    backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
-    backend.post_processor = processors.TemplateProcessing("$A </s>", "$A $B </s>", [("</s>", ids["</s>"])])
-    backend.add_special_tokens(["</s>", "<unk>", "<pad>", "<start>"])  # see generators._mend_marian
-    languages = [token for token in tokens if token.startswith(">>") and token.endswith("<<")]
-    backend.add_tokens([tokenizers.AddedToken(token, rstrip=True, normalized=False) for token in languages])
-    return backend
+
+
+def _as_roberta(file: TokenizerFile, options: TokenizerConfig, roles: Roles) -> None:
+    start, end = ((roles[role], file.id_of(roles[role])) for role in ("cls_token", "sep_token"))
+    adds_space = bool(options.add_prefix_space)
+    file.set(
+        normalizer=None,
+        pre_tokenizer=pre_tokenizers.ByteLevel(add_prefix_space=adds_space),
+        post_processor=processors.RobertaProcessing(end, start, options.trim_offsets, adds_space),
+        decoder=decoders.ByteLevel(),
+    )
+
+
+def _as_xlm_roberta(file: TokenizerFile, options: TokenizerConfig, roles: Roles) -> None:
+    start, end = ((roles[role], file.id_of(roles[role])) for role in ("bos_token", "eos_token"))
+    scheme = "never" if options.add_prefix_space is False else "always"
+    normaliser = file.get("normalizer")
+    tables = [one for one in normaliser.get("normalizers", [normaliser]) if one.get("type") == "Precompiled"]
+    file.set(
+        normalizer=tables[0] if tables else None,
+        pre_tokenizer=pre_tokenizers.Sequence(
+            [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace(prepend_scheme=scheme)]
+        ),
+        post_processor=processors.RobertaProcessing(end, start, trim_offsets=False, add_prefix_space=False),
+        decoder=decoders.Metaspace(prepend_scheme=scheme),
+    )
+
+
+_BERT = TokenizerClass("WordPiece", BERTS, _as_bert, gives_types=True)
+_ROBERTA = TokenizerClass("BPE", ROBERTAS, _as_roberta)
+CLASSES = {
+    **dict.fromkeys(names("BertTokenizer ElectraTokenizer MobileBertTokenizer"), _BERT),
+    "DistilBertTokenizer": TokenizerClass("WordPiece", BERTS, _as_bert),
+    **dict.fromkeys(names("RobertaTokenizer BartTokenizer LongformerTokenizer"), _ROBERTA),
+    "XLMRobertaTokenizer": TokenizerClass("Unigram", ROBERTAS, _as_xlm_roberta),
+    **dict.fromkeys(names("PreTrainedTokenizer TokenizersBackend"), TokenizerClass(None, {})),
+}

@@ -1,43 +1,81 @@
 """A foreign model's arrays."""
 
+import mmap
 import pickle
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
+import msgspec
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from padless.core.checkpoint import damaged
 from padless.core.errors import PadlessError
 from padless.pretrained.files import Files
 
-INDEX = "model.safetensors.index.json"
+SAFE, PICKLED, INDEX = "model.safetensors", "pytorch_model.bin", ".index.json"
+HEADER_SIZE_BYTES = 8
+TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "bfloat16"}
+
+
+class _Index(msgspec.Struct):
+    weight_map: dict[str, str]
+
+
+class _Entry(msgspec.Struct):
+    dtype: str
+    shape: list[int]
+    data_offsets: tuple[int, int]
 
 
 def read_weights(files: Files) -> dict[str, np.ndarray]:
-    path = files.need("model.safetensors", INDEX, "pytorch_model.bin")
-    if path.suffix == ".bin":
-        return _read_pickled(path)
-    paths = (
-        map(files.need, sorted(set(files.json(INDEX)["weight_map"].values())))
-        if path.name == INDEX
-        else [path]
-    )
-    weights: dict[str, np.ndarray] = {}
-    for path in paths:
-        try:
-            weights |= safetensors.numpy.load_file(path)
-        except safetensors.SafetensorError as error:
-            raise damaged(path, error) from None
-    return weights
+    first = files.need(SAFE, SAFE + INDEX, PICKLED, PICKLED + INDEX)
+    paths = [first]
+    if first.name.endswith(INDEX):
+        paths = [
+            files.need(name) for name in sorted(set(files.parse(first.name, _Index).weight_map.values()))
+        ]
+    read = map_safetensors if first.name.startswith(SAFE) else _read_pickled
+    return {name: weight for path in paths for name, weight in read(path).items()}
+
+
+def map_safetensors(path: Path) -> dict[str, np.ndarray]:
+    """Its floating-point arrays. A page is read when it is first used, and a change never reaches the file.
+
+    The library would copy each array, so it only checks the header.
+    """
+    try:
+        with safetensors.safe_open(path, "numpy"), path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    except safetensors.SafetensorError as error:
+        raise damaged(path, error) from None
+    start = HEADER_SIZE_BYTES + int.from_bytes(content[:HEADER_SIZE_BYTES], "little")
+    header = msgspec.json.decode(content[HEADER_SIZE_BYTES:start])
+    header.pop("__metadata__", None)
+    entries = msgspec.convert(header, dict[str, _Entry])
+    if any(entry.dtype == "BF16" for entry in entries.values()):
+        import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
+    data = np.frombuffer(content, np.uint8)[start:]
+    return {
+        name: data[slice(*entry.data_offsets)].view(TYPES[entry.dtype]).reshape(entry.shape)
+        for name, entry in entries.items()
+        if entry.dtype in TYPES
+    }
 
 
 def _read_pickled(path: Path) -> dict[str, np.ndarray]:
     """Many OPUS-MT models come in no other form. PyTorch's restricted reader builds only tensors."""
-    import torch
-
     try:
-        return {name: w.float().numpy() for name, w in torch.load(path, "cpu", weights_only=True).items()}
+        import torch
+    except ImportError:
+        raise PadlessError(
+            f"{path} can be read only by PyTorch, which is not installed. Run `pip install torch`, or use a "
+            f"copy of the model that has a {SAFE}."
+        ) from None
+    try:
+        tensors = torch.load(path, "cpu", weights_only=True)
+        return {
+            name: one.detach().float().numpy() for name, one in tensors.items() if one.is_floating_point()
+        }
     except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError):
         raise PadlessError(
             f"{path} is damaged, or holds more than tensors. It was not run. Use a safetensors copy."

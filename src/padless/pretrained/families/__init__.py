@@ -1,0 +1,21 @@
+"""A file for each family of checkpoints, named after its `model_type`.
+
+Each has `plan(files, config)`, which gives a `Plan` from the model's files and the keys of its `config.json`.
+"""
+
+import pkgutil
+from importlib import import_module
+
+from padless.core.errors import PadlessError
+from padless.pretrained.files import Files
+from padless.pretrained.keys import Json
+from padless.pretrained.plan import Plan
+
+
+def make_plan(files: Files, config: Json) -> Plan:
+    known = [module.name for module in pkgutil.iter_modules(__path__)]
+    model_type = config.get("model_type")
+    if (family := str(model_type).replace("-", "_")) not in known:
+        what = f"is a {model_type!r:.60} model" if model_type else "has no model_type in its config.json"
+        raise PadlessError(f"{files.name} {what}. padless opens {', '.join(known).replace('_', '-')}.")
+    return import_module(f"{__name__}.{family}").plan(files, config)
