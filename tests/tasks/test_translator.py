@@ -57,6 +57,18 @@ def test_the_best_is_the_same_however_many_are_asked_for(translator):
     assert len(set(four)) == 4
 
 
+def test_each_alternative_has_every_sentence(translator):
+    best, *others = translator.alternatives("A dog runs. A girl sings.", 4)
+    assert best == "Ein Hund rennt. Ein Mädchen singt."
+    assert len(set(others) - {best}) == 3
+    for other in others:
+        first_is_kept, second_is_kept = (
+            other.startswith("Ein Hund rennt. "),
+            other.endswith(" Ein Mädchen singt."),
+        )
+        assert first_is_kept or second_is_kept
+
+
 def test_an_endless_input_is_streamed(translator):
     assert next(translator.stream(itertools.repeat("A cat eats."))) == "Eine Katze isst."
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from math import ceil, sqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from padless.data.lines import File
 from padless.data.pairs import tidy
 from padless.data.texts import Text
 from padless.plots.destination import picture_path
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_TOKENS = 128  # on a side of a map
 MOST_CELLS = 300_000  # in one picture, which is then about 6,000 pixels square
@@ -46,7 +49,7 @@ class Attention:
         layer: int | None = None,
         head: int | None = None,
         average: bool = False,
-    ) -> Any:
+    ) -> "Figure":
         """A matplotlib figure, saved to `file`. Layers and heads count from 1; `average` is over heads."""
         from padless.plots.attention import Grid, draw_attention  # matplotlib is slow to import
 

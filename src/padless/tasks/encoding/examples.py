@@ -1,8 +1,7 @@
 """Token sequences with a label for each, or for each token, and the loss that an encoder learns from."""
 
-from typing import Any
-
 import numpy as np
+from torch import Tensor
 from torch.nn import functional as F
 
 from padless.core import wiring
@@ -23,7 +22,9 @@ class LabelledTokens:
         self.labels, self.halves, self.recipe = arrays["labels"], arrays["halves"], recipe
         self.sizes = self.costs = arrays["lengths"]
 
-    def loss(self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None) -> tuple[Any, int]:
+    def loss(
+        self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None
+    ) -> tuple[Tensor, int]:
         """Cross-entropy to learn from. To validate on, the expected number of mistakes.
 
         An encoder's cross-entropy on new texts starts to rise while its accuracy is still improving.
@@ -32,8 +33,8 @@ class LabelledTokens:
         settings, ids, types = model.settings, self.ids.take(chosen), self.types.take(chosen).ids
         by_token = settings.pooling == "none"
         labels = Packed(self.labels, self.ids.offsets).take(chosen).ids if by_token else self.labels[chosen]
-        if noise is not None:
-            for _ in range(2 if recipe.subword_dropout else 0):  # twice, to reach small pieces of long words
+        if noise is not None and recipe.subword_dropout:
+            for _ in range(2):  # twice, to reach small pieces of long words
                 ids, pieces = split_subwords(
                     ids, self.halves, recipe.subword_dropout, noise, settings.max_length
                 )
@@ -41,11 +42,14 @@ class LabelledTokens:
                 if by_token:
                     labels, whole = np.full(len(types), NO_LABEL), labels
                     labels[np.cumsum(pieces) - pieces] = whole
+        if noise is not None:
             hidden = noise.random(len(types)) < recipe.token_dropout
             ids = Packed(np.where(hidden, settings.padding_id, ids.ids), ids.offsets)
 
         ids = ids.filled(ROUND_TOKENS_TO, settings.padding_id)
-        types = np.pad(types, (0, len(ids.ids) - len(types))) * (settings.token_types > 1)
+        types = np.pad(types, (0, len(ids.ids) - len(types)))
+        if settings.token_types <= 1:
+            types = np.zeros_like(types)
         logits = wiring.text_encoder(
             model, put(ids.ids), Packing(ids.offsets, ids.offsets), put(ids.positions), put(types)
         )

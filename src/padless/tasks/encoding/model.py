@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -18,6 +18,9 @@ from padless.data.spelling import spell
 from padless.data.texts import Text
 from padless.tasks.attention import Attention, check_drawable, only_input, stacked, tidied
 from padless.tasks.model import LONGEST_TEXT, TaskModel, Troubles
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 TOKENS_AT_ONCE, TOKENS_AT_ONCE_ON_A_GPU = 384, 32_768
 VALUES_AT_ONCE = 2**17  # a narrow model takes more tokens, or Python would be most of its time
@@ -74,8 +77,8 @@ class EncoderModel(TaskModel):
         )
 
     def in_batches(
-        self, work: Callable[[list[Any]], Any], items: Sequence[Any], tokens: Sequence[float]
-    ) -> list[Any]:
+        self, work: Callable[[list[Item]], Result], items: Sequence[Item], tokens: Sequence[float]
+    ) -> list[Result]:
         """`work` on runs of the items, which have about these many tokens, in order and on every core."""
         on_a_cpu = max(TOKENS_AT_ONCE, VALUES_AT_ONCE // self.settings.d_model)
         at_once = on_a_cpu if self.machine.device == "cpu" else TOKENS_AT_ONCE_ON_A_GPU

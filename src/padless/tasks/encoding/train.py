@@ -71,7 +71,7 @@ class EncoderRun:
     ) -> Model:
         """`judge(model, tune, briefly)` scores on validation data, the main score first.
 
-        With `tune` it first fits the habits that follow from validation data.
+        With `tune` it first fits the settings that follow from validation data.
         """
         run, valid_tokens = self.run, len(arrays[1]["ids"])
         saved, recipe = (self._fine_tuning if self.start else self._from_scratch)(labels, arrays[0])
@@ -113,17 +113,15 @@ class EncoderRun:
 
     def _from_scratch(self, labels: list[str], arrays: Arrays) -> tuple[Checkpoint, Recipe]:
         tokens, texts, pairs = len(arrays["ids"]), len(arrays["lengths"]), arrays["types"].any()
-        run, head = self.run, {"labels": labels, "pooling": self.pooling, "token_types": 2 * bool(pairs)}
+        run = self.run
+        head = {"labels": labels, "pooling": self.pooling, "token_types": 2 if pairs else 0}
         shapes = [self._shape(size, self.tokenizer.vocab_size, **head) for size in SHAPES]
         shape = shapes[0]
         for larger in shapes[1:]:
             weights = larger.encoder_layers * larger.layer_weights()
             seen = sizing.tokens_seen(run.options, run.machine, tokens, weights)
-            shape = (
-                larger
-                if weights <= min(seen / TOKENS_SEEN_PER_WEIGHT, WEIGHTS_PER_TOKEN_OF_DATA * tokens)
-                else shape
-            )
+            if weights <= min(seen / TOKENS_SEEN_PER_WEIGHT, WEIGHTS_PER_TOKEN_OF_DATA * tokens):
+                shape = larger
         recipe = sizing.recipe_of(
             run.options,
             tokens,

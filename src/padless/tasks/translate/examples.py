@@ -1,8 +1,7 @@
 """Pairs of token sequences, and the loss that a translator learns from."""
 
-from typing import Any
-
 import numpy as np
+from torch import Tensor
 
 from padless.core import wiring
 from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing, offsets_of
@@ -28,7 +27,9 @@ class Pairs:
         self.sizes = arrays["target_lengths"]
         self.costs = arrays["source_lengths"] + self.sizes
 
-    def loss(self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None) -> tuple[Any, int]:
+    def loss(
+        self, runner: Runner, chosen: np.ndarray, noise: np.random.Generator | None
+    ) -> tuple[Tensor, int]:
         model, put = runner.model, runner.put
         sides = self.sources.take(chosen), self.targets.take(chosen)
         if noise is not None and self.recipe.subword_dropout:

@@ -43,6 +43,7 @@ class Translator(TaskModel):
 
     @property
     def forced_ids(self) -> list[int]:
+        """That every output starts with."""
         return self.habits.forced_ids
 
     @classmethod
@@ -130,6 +131,18 @@ class Translator(TaskModel):
             yield answers
         troubles.warn()
 
+    @overload
+    def alternatives(self, sentence: str, count: int = 4, *, beam: int | None = None) -> list[str]: ...  # type: ignore[overload-overlap]
+    @overload
+    def alternatives(
+        self,
+        sentence: object,
+        count: int = 4,
+        *,
+        beam: int | None = None,
+        text: Columns = None,
+        encoding: str | None = None,
+    ) -> list[list[str]]: ...
     def alternatives(
         self,
         sentence: Source,
@@ -138,7 +151,7 @@ class Translator(TaskModel):
         beam: int | None = None,
         text: Columns = None,
         encoding: str | None = None,
-    ) -> Any:
+    ) -> list[str] | list[list[str]]:
         """What `translate` gives, then up to `count - 1` runners-up. For several texts, a list for each."""
         check_positive(count=count)
         found = [

@@ -35,11 +35,11 @@ def shapes(options: Options, vocab_size: int) -> list[TransformerSettings]:
             options,
             d_model,
             d_ff,
-            encoder_layers=n,
-            decoder_layers=m,
+            encoder_layers=encoder_layers,
+            decoder_layers=decoder_layers,
             vocab_size=vocab_size,
         )
-        for d_model, d_ff, n, m in SHAPES
+        for d_model, d_ff, encoder_layers, decoder_layers in SHAPES
     ]
 
 
@@ -60,7 +60,8 @@ def choose(
     shape, *larger = [start] if start else shapes(options, vocab_size)
     for other in larger:
         most = min(tokens_seen(other) / TOKENS_SEEN_PER_WEIGHT, WEIGHTS_PER_TOKEN_OF_DATA * target_tokens)
-        shape = other if other.matrix_weights() <= most else shape
+        if other.matrix_weights() <= most:
+            shape = other
 
     seen = tokens_seen(shape)
     batch_tokens = sizing.power_of_two(min(max(math.sqrt(seen), 512), 32_768, max(target_tokens / 8, 128)))

@@ -79,14 +79,11 @@ def train(
     least = start.settings if start else recipes.shapes(options, tokenizer.vocab_size)[0]
     longest = min(least.max_length or LONGEST_TEXT, LONGEST_TEXT)
     ids, held_ids = run.encode(corpus, held, pair_encoder(tokenizers, earlier, longest), tokenizer)
-    reason, counts = (
-        f"a side of more than {longest:,} tokens",
-        [len(x["source_lengths"]) for x in (ids, held_ids)],
-    )
-    skipped |= tell_of_skipped(corpus.name, ids["too_long"], reason, counts[0], run.strict)
-    tell_of_skipped(held.name, held_ids["too_long"], reason, counts[1], run.strict)
+    reason, pair_count = f"a side of more than {longest:,} tokens", len(ids["source_lengths"])
+    skipped |= tell_of_skipped(corpus.name, ids["too_long"], reason, pair_count, run.strict)
+    tell_of_skipped(held.name, held_ids["too_long"], reason, len(held_ids["source_lengths"]), run.strict)
     held = held.take(~np.isin(held.lines, held_ids["too_long"]))
-    run.say(f"{counts[0]:,} training pairs, {len(held):,} for validation, {tokenizer.vocab_size:,} subwords")
+    run.say(f"{pair_count:,} training pairs, {len(held):,} for validation, {tokenizer.vocab_size:,} subwords")
 
     tokens = len(ids["source_ids"]), len(ids["target_ids"])
     shape, recipe = recipes.choose(
@@ -103,11 +100,12 @@ def train(
 
     def assess(valid_loss: float | None) -> tuple[Model, dict[str, Any]]:
         """Note whether int8 keeps the validation loss, then translate and score."""
-        facts: dict[str, Any] = {"pairs": counts[0], "valid_pairs": len(held), "skipped": skipped}
+        facts: dict[str, Any] = {"pairs": pair_count, "valid_pairs": len(held), "skipped": skipped}
         if int8_is_right():
             runner, pairs = kind(saved, precision="int8").runner, Pairs(arrays[1], recipe)
             batches = in_batches(np.arange(1 if valid_loss is None else len(held)), pairs.sizes, 2048)
-            loss, terms = np.sum([pairs.loss(runner, batch, None) for batch in batches], 0).tolist()
+            losses, counts = zip(*(pairs.loss(runner, batch, None) for batch in batches), strict=True)
+            loss, terms = sum(map(float, losses)), sum(counts)
             facts["valid_loss_int8"] = round(loss / terms, 4)
             saved.config.task["int8_keeps_score"] = loss / terms <= (valid_loss or np.inf) + INT8_MAY_LOSE
         translator = kind(saved, device=machine.device, threads=machine.threads)
