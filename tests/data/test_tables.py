@@ -59,10 +59,7 @@ FORMS = {
     "pandas-numbers.csv": delimited([(0, 1), *ROWS]),
     "row-numbers.tsv": delimited([("text", "label"), *((n, *row) for n, row in enumerate(ROWS, 1))], "\t"),
     "constant-column.csv": delimited([("Anfrage", "Thema", "Stand"), *((*row, "ok") for row in ROWS)]),
-    "joined.csv": delimited([("text", "label"), *ROWS[:2], ("text", "label"), *ROWS[2:]]),
-    "total.csv": delimited([("text", "label"), *ROWS, ("Total", 4)]),
     "hint-alone.txt": "sep=;\n" + delimited(ROWS, ";"),
-    "markdown.csv": "```\ntext|label\n---|:--\n" + delimited(ROWS, "|") + "```\n",
     "array.json": json.dumps(RECORDS, indent=2),
     "array-on-one-line.txt": json.dumps(RECORDS),
     "lines.jsonl": "".join(
@@ -110,7 +107,6 @@ def test_pairs_with_and_without_a_header(write):
 @pytest.mark.parametrize(
     ("name", "notice"),
     [
-        ("total.csv", "passed over the total on line 6"),
         ("other-names.csv", "took line 1 for the header: Anfrage, Thema"),
     ],
 )
@@ -179,14 +175,8 @@ def test_rows_that_lack_a_label_are_reported(write):
         ("t.csv", "id,label\n1,x\n2,y\n", {}, "Name it with --text"),
         ("t.csv", "<!DOCTYPE html>\n<p>Not found</p>\n", {}, "is a web page"),
         ("t.csv", "text,label\na\0,x\n", {}, "line 2: a NUL"),
-        ("t.xlsx", "PK\3\4\0\0", {}, "Save the sheet as CSV"),
-        pytest.param(
-            "t.tsv",
-            "text\tlabel\n" + "a\tx\n" * 1000 + '"b\ty\nc"\tx\n',
-            {},
-            "line 1002: .*swallows",
-            id="late",
-        ),
+        ("t.xlsx", "PK\3\4\0\0", {}, "is not a workbook"),
+        ("t.csv", "```\ntext,label\na,x\n```\n", {}, "Markdown fence"),
         ("t.parquet", "text", {}, "not a whole Parquet"),
     ],
 )

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from itertools import chain
 
 from padless.core.errors import PadlessError
-from padless.data.headers import are_labels, are_numbers, are_prose, find_header
-from padless.data.rows import NUMBER as NUMBER
+from padless.data.cells import are_labels, are_numbers, are_prose
 from padless.data.rows import Table, plain_name
 from padless.data.tables import read_table
 
@@ -41,10 +39,10 @@ def as_list(columns: Columns) -> list[str]:
     return [columns] if isinstance(columns, str) else list(columns or [])
 
 
-def read_text_table(source: Any, named: Sequence[str], encoding: str | None) -> Table:
+def read_text_table(source: object, named: Sequence[str], encoding: str | None) -> Table:
     """`named` are columns that the caller expects, which help to spot the header."""
-    known = {plain_name(name) for name in [*named, *TEXT_NAMES, *LABEL_NAMES, *sum(PAIR_NAMES, ())]}
-    return read_table(source, partial(find_header, known=known), encoding)
+    known = {plain_name(name) for name in [*named, *TEXT_NAMES, *LABEL_NAMES, *chain(*PAIR_NAMES)]}
+    return read_table(source, known - {""}, encoding, streams=True)
 
 
 def find_texts(table: Table, text: Columns, *, but: int | None = None) -> list[int]:

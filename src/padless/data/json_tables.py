@@ -3,39 +3,45 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from itertools import chain
 
 from padless.core.errors import PadlessError
 from padless.data.lines import LONGEST_LINE
-from padless.data.rows import SAMPLE_LINES, Row, Table, as_cell
+from padless.data.rows import Row, Table, as_cell, first_items
 
-Records = Iterator[tuple[int, dict[str, Any]]]  # each with its line
+Record = tuple[int, dict[str, object]]  # with its line
 FORMS = "Give one whole object a line, or one array of objects."
 BEFORE_ITEM = re.compile(r"\s*([\[,])\s*")
 SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-def read_json_lines(name: str, lines: Iterable[str]) -> Table:
-    def parse(number: int, line: str) -> dict[str, Any]:
+def read_json_lines(name: str, blocks: Iterable[list[str]], is_live: bool = False) -> Table:
+    return _table(name, _lines(name, blocks), is_live)
+
+
+def read_json_array(name: str, pieces: Iterable[str], is_live: bool = False) -> Table:
+    """An array of strings is a column called "text"."""
+    return _table(name, _items(name, pieces), is_live)
+
+
+def _lines(name: str, blocks: Iterable[list[str]]) -> Iterator[list[Record]]:
+    def parse(number: int, line: str) -> dict[str, object]:
         try:
             value = json.loads(line)
         except (ValueError, RecursionError):
             value = None
         return _checked(value, line, name, number)
 
-    return _table(name, ((n, parse(n, line)) for n, line in enumerate(lines, 1) if line.strip()))
+    first = 1
+    for lines in blocks:
+        yield [(number, parse(number, line)) for number, line in enumerate(lines, first) if line.strip()]
+        first += len(lines)
 
 
-def read_json_array(name: str, pieces: Iterable[str]) -> Table:
-    """An array of strings is a column called "text"."""
-    return _table(name, _items(name, pieces))
-
-
-def _items(name: str, pieces: Iterable[str]) -> Records:
+def _items(name: str, pieces: Iterable[str]) -> Iterator[list[Record]]:
     decode, text, done, line, number = json.JSONDecoder().raw_decode, "", 0, 1, 0
     for piece in pieces:
-        text, done = text[done:] + piece, 0
+        text, done, records = text[done:] + piece, 0, []
         while (gap := BEFORE_ITEM.match(text, done)) and gap[1] == ("," if number else "["):
             try:
                 item, end = decode(text, gap.end())
@@ -43,8 +49,9 @@ def _items(name: str, pieces: Iterable[str]) -> Records:
                 break  # the rest of it may be in the next piece
             number = max(line + gap[0].count("\n"), number + 1)  # items that share a line are counted on
             record = {"text": item} if isinstance(item, str) else item
-            yield number, _checked(record, text[done:end], name, number)
+            records.append((number, _checked(record, text[done:end], name, number)))
             line, done = line + text.count("\n", done, end), end
+        yield records
         if len(text) - done > LONGEST_LINE:
             break
     rest = text[done:]
@@ -54,7 +61,7 @@ def _items(name: str, pieces: Iterable[str]) -> Records:
         raise PadlessError(f"{name}, line {line}: what starts here is cut short, or {fault}. {FORMS}")
 
 
-def _checked(value: Any, written: str, name: str, line: int) -> dict[str, Any]:
+def _checked(value: object, written: str, name: str, line: int) -> dict[str, object]:
     if not isinstance(value, dict):
         raise PadlessError(f"{name}, line {line}: not a JSON object. {FORMS}")
     if SURROGATE.search(written):
@@ -65,10 +72,13 @@ def _checked(value: Any, written: str, name: str, line: int) -> dict[str, Any]:
     return value
 
 
-def _table(name: str, records: Records) -> Table:
-    first = list(islice(records, SAMPLE_LINES))
+def _table(name: str, blocks: Iterator[list[Record]], is_live: bool) -> Table:
+    first = first_items(blocks, is_live)
     if len(first) == 1 and all(isinstance(value, list | dict) for value in first[0][1].values()):
         raise PadlessError(f"{name} is a single JSON object, with the table inside it. {FORMS}")
     columns = list(dict.fromkeys(key for _, record in first for key in record))
-    rows = (Row(n, [as_cell(one.get(key)) for key in columns], one) for n, one in chain(first, records))
-    return Table.of(name, columns, rows)
+    rows = (
+        [Row(line, [as_cell(record.get(key)) for key in columns], record) for line, record in block]
+        for block in chain([first], blocks)
+    )
+    return Table.of(name, columns, rows, is_live=is_live)

@@ -140,4 +140,4 @@ def _split_off_labels(table: Table) -> Table:
             f"{table.name} seems to have no labels: its lines start with words such as {lone[0]!r:.40}. "
             "Give a table with a text and a label column, or start each line with __label__NAME."
         )
-    return Table(table.name, ["label", "text"], sample, map(split, table.rest))
+    return Table(table.name, ["label", "text"], sample, (list(map(split, rows)) for rows in table.later))

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import os
+import re
 import sys
 import zlib
 from collections import deque
@@ -18,8 +19,10 @@ File = str | os.PathLike[str]
 Source = File | IO[str] | IO[bytes] | None  # None is standard input
 BLOCK_BYTES = 2**18
 LONGEST_LINE = 10**6  # characters
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+WITH_SHEET = re.compile(rf"(.*(?:{'|'.join(map(re.escape, WORKBOOKS))}))#([^/\\]+)", re.IGNORECASE)
 MENDS = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], "Save the sheet as CSV UTF-8."),
+    **dict.fromkeys([*WORKBOOKS, ".numbers"], "Save the sheet as CSV UTF-8."),
     **dict.fromkeys([".docx", ".doc", ".odt", ".pdf"], "Save it as plain text."),
     **dict.fromkeys([".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"], "Unpack it; only .gz is read."),
 }
@@ -134,8 +137,22 @@ def _is_open(source: object) -> TypeGuard[IO[str] | IO[bytes]]:
     return callable(getattr(source, "read", None))
 
 
+def is_pipe(source: Source) -> bool:
+    """Or a terminal, or anything else whose end may not have been written yet."""
+    if source is None or _is_open(source):
+        file = source or sys.stdin
+        return not (hasattr(file, "seekable") and file.seekable())
+    return not check_readable(source).is_file()
+
+
+def split_sheet(name: str) -> tuple[str, str | None]:
+    """The file and the sheet in "book.xlsx#March"."""
+    found = WITH_SHEET.fullmatch(name)
+    return (found[1], found[2]) if found and not Path(name).exists() else (name, None)
+
+
 def check_readable(path: File) -> Path:
-    found = Path(path).expanduser()
+    found = Path(split_sheet(os.fspath(path))[0]).expanduser()
     if found.is_dir() or not os.access(found, os.R_OK):
         cause = (
             "it is a folder" if found.is_dir() else "permission denied" if found.exists() else "no such file"
@@ -153,7 +170,7 @@ def name_of(path: Source) -> str:
 
 def suffix_of(path: Source) -> str:
     """The one that tells what the file holds: ".csv" for DATA.CSV.gz."""
-    return Path(name_of(path).lower().removesuffix(".gz")).suffix
+    return Path(split_sheet(name_of(path))[0].lower().removesuffix(".gz")).suffix
 
 
 def _is_utf8(start: bytes) -> bool:

@@ -5,6 +5,7 @@ from itertools import chain, islice
 from typing import Any
 
 from padless.core.errors import PadlessError
+from padless.data.arrival import in_lists
 from padless.data.rows import SAMPLE_LINES, Row, Table, as_cell
 
 FORMS = "a file, a data frame, a dict of columns or a list of records (dicts)"
@@ -38,7 +39,7 @@ def _has_columns(source: object) -> bool:
 
 def _from_rows(name: str, columns: Iterable[object], rows: Iterable[Iterable[object]]) -> Table:
     numbered = (Row(line, list(map(as_cell, row))) for line, row in enumerate(rows, 1))
-    return Table.of(name, list(map(str, columns)), numbered)
+    return Table.of(name, list(map(str, columns)), in_lists(numbered, SAMPLE_LINES))
 
 
 def _from_columns(name: str, given: Mapping[Any, Any]) -> Table:

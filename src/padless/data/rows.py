@@ -3,12 +3,15 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from padless.core.errors import PadlessError
+from padless.data.arrival import in_lists
+
+Item = TypeVar("Item")
 
 SAMPLE_LINES = 1000  # that decide the layout
 BLOCK_ROWS = 4096
@@ -20,7 +23,10 @@ SHOWN_NUMBER = re.compile(r"\s*[-+]?[$€£¥]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?[%
 class Row(NamedTuple):
     line: int
     cells: list[str]
-    record: dict[str, Any] | None = None  # as JSON had it
+    record: dict[str, object] | None = None  # as JSON had it
+
+    def is_empty(self) -> bool:
+        return not any(map(str.strip, self.cells))
 
 
 @dataclass
@@ -28,24 +34,37 @@ class Table:
     name: str
     columns: list[str]  # "1", "2", ... if there is no header
     sample: list[Row]  # the first rows
-    rest: Iterator[Row]
+    later: Iterator[list[Row]]  # the rest, in blocks as they are read
     has_header: bool = True
     separator: str = ","
+    is_live: bool = False  # its rows may be slow to come, and none is to wait for the next
 
     @classmethod
-    def of(cls, name: str, columns: list[str], rows: Iterator[Row], **layout: Any) -> "Table":
-        sample = list(islice(rows, SAMPLE_LINES))
-        if not sample:
+    def of(
+        cls,
+        name: str,
+        columns: list[str],
+        blocks: Iterator[list[Row]],
+        *,
+        has_header: bool = True,
+        separator: str = ",",
+        is_live: bool = False,
+    ) -> "Table":
+        first = first_items(blocks, is_live)
+        if not first:
             raise PadlessError(f"{name} has a header but no rows." if columns else f"{name} is empty.")
-        return cls(name, columns, sample, rows, **layout)
+        later = chain([first[SAMPLE_LINES:]], blocks)
+        return cls(name, columns, first[:SAMPLE_LINES], later, has_header, separator, is_live)
 
     def rows(self) -> Iterator[Row]:
         """Once only: the rest are read as they are asked for."""
-        return chain(self.sample, self.rest)
+        return chain(self.sample, chain.from_iterable(self.later))
 
     def blocks(self) -> Iterator[list[Row]]:
         """The same rows, in lists of as many as have arrived."""
-        return in_blocks(self.rows())
+        if self.is_live:
+            return filter(None, chain([self.sample], self.later))
+        return in_lists(self.rows(), BLOCK_ROWS)
 
     def find(self, column: str) -> int:
         """By its name, in any letter case; or by its number, from 1."""
@@ -62,10 +81,14 @@ class Table:
         return f"Its columns are: {', '.join(self.columns)}{ending}"
 
 
-def in_blocks(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    remaining = iter(rows)
-    while block := list(islice(remaining, BLOCK_ROWS)):
-        yield block
+def first_items(blocks: Iterator[list[Item]], is_live: bool) -> list[Item]:
+    """Whole blocks until there is a sample; or, if the rest may be slow to come, until there is anything."""
+    items: list[Item] = []
+    for block in blocks:
+        items += block
+        if len(items) >= (1 if is_live else SAMPLE_LINES):
+            break
+    return items
 
 
 def plain_name(name: str) -> str:

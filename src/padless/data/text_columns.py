@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 
 from padless.core.errors import PadlessError
+from padless.data.cells import are_prose
 from padless.data.columns import Columns, find_texts
-from padless.data.headers import are_prose
 from padless.data.rows import Table, plain_name
 
 QUERY_NAMES = "query", "question"

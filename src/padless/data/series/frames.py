@@ -1,120 +1,97 @@
 """One or more tables of a series as a frame of strings, with names for its columns and no rows but data."""
 
 import re
-from itertools import islice
-from statistics import mode
-from typing import Any
+from collections.abc import Sequence
+from itertools import takewhile
 
 import polars as pl
 
 from padless.core.errors import PadlessError, notify
-from padless.data.delimited import header_names
-from padless.data.rows import NUMBER, Row, Table, plain_name
-from padless.data.series.numbers import are_numbers
+from padless.data.cells import Kind, kind_of
+from padless.data.rows import NUMBER, SHOWN_NUMBER, Row, Table
 from padless.data.tables import read_table
 
 LINE = "\nline"  # no column of a user's is called this
-ROWS_AT_ONCE = 4096
 CANDLE = ["time", "open", "high", "low", "close", "volume"]
 TIME_NAME = re.compile("date|time|^(unix|epoch|year|month|day|ds|ts|period)$")
-STARTS_LIKE_A_VALUE = re.compile(
-    r"\W*\d[^a-z]*[a-z]{0,4}$|.*\d[-/.: ,]+\d{2}|.*\d{4}$|\d{4}|[a-z]{3}-\d\d$", re.IGNORECASE
-)
+USUAL_NAMES = {*CANDLE, "date", "datetime", "timestamp", "unix", "year", "month", "day", "ds", "value"}
+TOTAL = re.compile(r"\W*((grand )?totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
 
 
-def read_frame(sources: list[Any], encoding: str | None) -> tuple[str, pl.DataFrame, str]:
-    """Their name, their rows one after another, and their separator."""
-    tables = [read_table(source, lambda *_: None, encoding) for source in sources]
-    frames = [_frame(table) for table in tables]
-    names = next((frame.columns for frame, is_named in frames if is_named), frames[0][0].columns)
-    for table, (frame, is_named) in zip(tables, frames, strict=True):
-        if len(frame.columns) != len(names) or (is_named and set(frame.columns) != set(names)):
+def read_frame(sources: Sequence[object], encoding: str | None) -> tuple[str, pl.DataFrame, str]:
+    """Their name, their rows one after another, and their separator. The last column is `LINE`."""
+    tables = [read_table(source, USUAL_NAMES, encoding) for source in sources]
+    frames = list(map(_frame, tables))
+    headed = [frame for table, frame in zip(tables, frames, strict=True) if table.has_header]
+    names, parts = (headed or frames)[0].columns, []
+    for table, frame in zip(tables, frames, strict=True):
+        if frame.width != len(names) or (table.has_header and set(frame.columns) != set(names)):
             raise PadlessError(
                 f"{table.name} has other columns than {tables[0].name}, so they are not one series"
             )
-    whole = pl.concat(
-        frame.select(names) if is_named else frame.rename(dict(zip(frame.columns, names, strict=True)))
-        for frame, is_named in frames
-    )
-    return " and ".join(table.name for table in tables), whole, tables[0].separator
+        renamed = dict(zip(frame.columns, names, strict=True))
+        parts.append(frame.select(names) if table.has_header else frame.rename(renamed))
+    return " and ".join(table.name for table in tables), pl.concat(parts), tables[0].separator
 
 
-def _is_data(cells: list[str]) -> bool:
-    """A stamp and a value at least, or a stamp alone, where titles and names have words."""
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    values = sum(map(_is_value, filled))
-    return values >= 2 or (
-        values == 1 and filled[0][0].isdigit() and not any(map(str.isalpha, filled[0][-3:]))
-    )
-
-
-def _first_data_row(table: Table) -> int:
-    """Titles and names may have numbers too, but not in the column where the rows below have their first."""
-    last = [row.cells for row in table.sample[-50:] if _is_data(row.cells)]
-    if not last:
-        raise PadlessError(
-            f"{table.name} has no row with a time and a value. A series needs a column of each."
-        )
-    leads = mode(next(n for n, cell in enumerate(cells) if _is_value(cell)) for cells in last)
-    return next(
-        n for n, row in enumerate(table.sample) if _is_data(row.cells) and _is_value(row.cells[leads])
-    )
-
-
-def _is_value(cell: str) -> bool:
-    return bool(STARTS_LIKE_A_VALUE.match(cell.strip()))
-
-
-def _frame(table: Table) -> tuple[pl.DataFrame, bool]:
-    """And whether the file names its columns."""
-    names = table.columns if table.has_header else None
-    if names is None:
-        count = _first_data_row(table)
-        above, table.sample = table.sample[:count], table.sample[count:]
-        names = _names(table, above)
-    columns = names or table.columns
-    columns = [
-        f"{one} ({n})" if not one or one in columns[: n - 1] else one for n, one in enumerate(columns, 1)
-    ]
-    rows, blocks = table.rows(), []
-    while block := list(islice(rows, ROWS_AT_ONCE)):
-        cells = {name: [row.cells[n] for row in block] for n, name in enumerate(columns)}
-        blocks.append(pl.DataFrame(cells | {LINE: [row.line for row in block]}))
+def _frame(table: Table) -> pl.DataFrame:
+    more_names = _more_rows_of_names(table)
+    names = _distinct_names(table.columns, more_names)
+    table.sample = table.sample[len(more_names) :]
+    blocks = []
+    for block in table.blocks():
+        # Files that were joined repeat their header.
+        rows = [row for row in block if row.cells != table.columns or not table.has_header]
+        cells = {name: [row.cells[n] for row in rows] for n, name in enumerate(names)}
+        schema = dict.fromkeys(names, pl.String) | {LINE: pl.Int64}
+        blocks.append(pl.DataFrame(cells | {LINE: [row.line for row in rows]}, schema))
     frame = pl.concat(blocks, rechunk=True)
-    if names is None:
-        frame = frame.rename(dict(zip(columns, _candle_names(frame.head(1000)) or columns, strict=True)))
-    return frame, names is not None
+    if len(frame) > 1 and _is_total(frame.row(-1)[:-1]):
+        notify(f"{table.name}: passed over the total on line {frame[LINE][-1]}")
+        frame = frame.head(-1)
+    if not table.has_header and _are_candles(frame.head(1000)):
+        frame = frame.rename(dict(zip(names, CANDLE, strict=False)))
+    return frame
 
 
-def _names(table: Table, above: list[Row]) -> list[str] | None:
-    """The fullest of the rows above the data names the columns. A row below it may tell equal names apart."""
+def _more_rows_of_names(table: Table) -> list[Row]:
+    """Rows of units or of tickers, between the header and the first time."""
 
-    def rank(row: Row) -> tuple[int, int, bool]:
-        filled = [cell for cell in row.cells if cell.strip()]
-        has_usual_name = any(TIME_NAME.search(name) or name in CANDLE for name in map(plain_name, filled))
-        return len(filled) - bool(row.cells[0].strip()), -sum(map(_is_value, filled)), has_usual_name
+    def has_no_value(row: Row) -> bool:
+        has_date = Kind.DATE in map(kind_of, row.cells)
+        return (
+            kind_of(row.cells[0]) is Kind.WORDS and not has_date and not any(map(NUMBER.fullmatch, row.cells))
+        )
 
-    header = max(above, key=rank, default=None)
-    if header is None or sum(map(bool, header.cells)) + (not header.cells[0]) <= len(header.cells) / 2:
-        return None  # only titles
-    names = header_names(table.name, header, table.sample, table.separator)
-    below = above[above.index(header) + 1 :]
-    if below and len(set(names)) < len(names):
-        names = [f"{name} {other}".strip() for name, other in zip(names, below[0].cells, strict=True)]
-    for row in below:
+    rows = list(takewhile(has_no_value, table.sample))
+    first = table.sample[len(rows) : len(rows) + 1]
+    return rows if table.has_header and first and kind_of(first[0].cells[0]) is not Kind.WORDS else []
+
+
+def _distinct_names(header: list[str], more_names: list[Row]) -> list[str]:
+    """A second row of names may tell equal ones apart."""
+    names = list(header)
+    if more_names and len(set(names)) < len(names):
+        names = [f"{name} {other}".strip() for name, other in zip(names, more_names[0].cells, strict=True)]
+    for row in more_names:
         if not any(row.cells[1:]):  # pandas puts the name of its index on a row of its own
             names[0] = row.cells[0].strip()
-        elif any(map(NUMBER.fullmatch, row.cells)):
-            notify(f"{table.name}: passed over line {row.line}, which has a number but no time")
-    return names
+    firsts = {name: number for number, name in reversed(list(enumerate(names, 1)))}
+    return [name if name and firsts[name] == n else f"{name} ({n})" for n, name in enumerate(names, 1)]
 
 
-def _candle_names(sample: pl.DataFrame) -> list[str] | None:
+def _is_total(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell.strip()]
+    return (
+        len(filled) > 1 and bool(TOTAL.fullmatch(filled[0])) and all(map(SHOWN_NUMBER.fullmatch, filled[1:]))
+    )
+
+
+def _are_candles(sample: pl.DataFrame) -> bool:
     """Exchanges write open, high, low and close after the time, with no header."""
     prices = sample.drop(LINE).get_columns()[1:5]
-    if len(prices) < 4 or not all(are_numbers(column).mean() > 0.9 for column in prices):  # type: ignore[operator]
-        return None
+    if len(prices) < 4:
+        return False
     opening, high, low, close = (one.str.replace(",", ".").cast(pl.Float64, strict=False) for one in prices)
-    fits = ((high >= opening) & (high >= close) & (low <= opening) & (low <= close)).fill_null(False)
-    numbers = [str(n) for n in range(1, sample.width)]
-    return (CANDLE + numbers[len(CANDLE) :])[: len(numbers)] if fits.sum() > 0.9 * len(fits) else None
+    fits = (high >= opening) & (high >= close) & (low <= opening) & (low <= close)
+    return fits.sum() > 0.9 * len(fits)
