@@ -1,10 +1,13 @@
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tokenizers
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from padless import Tokenizer
+from padless import PadlessError, Tokenizer
 from padless.core.packing import Packed
 from padless.data import word_cache
 from padless.data.demo import demo_pairs
@@ -66,3 +69,25 @@ def test_looking_words_up_gives_the_librarys_ids(kind, monkeypatch):
 
     check()
     assert (tokenizer._words is None) == (kind == "GPT-2's")
+
+
+@pytest.mark.parametrize("form", [str, Path, lambda path: [str(path)], lambda path: (path,), Path.open])
+def test_a_file_is_learned_from_and_not_its_name(tmp_path, form):
+    (file := tmp_path / "dates.txt").write_text("\n".join(TEXTS) + "\n", "utf-8")
+    assert Tokenizer.train(form(file), 400).text == TOKENIZER.text
+
+
+def test_a_table_is_learned_from_and_not_its_column_names():
+    table = {"id": list(range(len(TEXTS))), "date": TEXTS}
+    assert Tokenizer.train(table, 400, text="date").text == TOKENIZER.text
+
+
+@pytest.mark.parametrize(("texts", "message"), [("absent.txt", "absent.txt"), (["a", 3], r"texts\[1\]")])
+def test_what_cannot_be_learned_from_is_refused(texts, message):
+    with pytest.raises(PadlessError, match=message):
+        Tokenizer.train(texts)
+
+
+def test_a_pickled_tokenizer_gives_the_same_ids():
+    texts = [*TEXTS[:5], "</s> is text"]
+    assert pickle.loads(pickle.dumps(TOKENIZER)).encode(texts) == TOKENIZER.encode(texts)

@@ -146,3 +146,13 @@ def test_impossible_numbers_in_a_saved_folder_are_damage(saved, tmp_path, damage
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(PadlessError, match=r"config\.json is damaged"):
         padless.load(tmp_path).translate("A dog runs.")
+
+
+def test_marian_closes_up_spaces_if_its_tokenizer_says_so(build):
+    import transformers
+
+    folder = build("marian", "ForSeq2SeqLM")[0]
+    (folder / "tokenizer_config.json").write_text('{"clean_up_tokenization_spaces": true}')
+    ours, theirs = padless.Tokenizer.load(folder), transformers.AutoTokenizer.from_pretrained(folder)
+    ids = ours.encode(["A dog runs . A cat sings ."])
+    assert ours.decode(ids) == theirs.batch_decode(ids) == ["A dog runs. A cat sings."]

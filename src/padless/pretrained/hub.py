@@ -83,10 +83,10 @@ class HubModel:
 
     def _ask(self, revision: str) -> str:
         """Gives the commit, and keeps the list of its files."""
-        from huggingface_hub import model_info
+        from huggingface_hub import HfApi
 
         with self._explaining("is not a folder here, nor in Hugging Face's cache"):
-            about = model_info(self.repo, revision=revision, timeout=SECONDS_FOR_AN_ANSWER)
+            about = HfApi().model_info(self.repo, revision=revision, timeout=SECONDS_FOR_AN_ANSWER)
         if not COMMIT.fullmatch(commit := str(about.sha)):
             raise Unreachable(f"Hugging Face named no commit for {self.name}. Try again later.")
         self._listed = [file.rfilename for file in about.siblings or []]

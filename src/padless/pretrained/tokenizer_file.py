@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import count
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -48,12 +49,15 @@ class TokenizerFile:
         return len(self._vocabulary) + sum(token.id >= len(self._vocabulary) for token in self.added)
 
     def get(self, part: str) -> Json:
-        return self._decode(self._parts.get(part, b"null"), Json | None) or {}  # type: ignore[arg-type]
+        content = bytes(self._parts.get(part, b"null"))
+        return {} if content == b"null" else self._decode(content, Json)
 
     def set(self, **parts: Step | Json | None) -> None:
         for name, part in parts.items():
-            is_plain = part is None or isinstance(part, dict)
-            self._parts[name] = Raw(msgspec.json.encode(part) if is_plain else part.__getstate__())  # type: ignore[union-attr, arg-type]
+            if part is None or isinstance(part, dict):
+                self._parts[name] = Raw(msgspec.json.encode(part))
+            else:
+                self._parts[name] = Raw(part.__getstate__())
 
     def id_of(self, text: str) -> int:
         if found := [token.id for token in self.added if token.content == text]:
@@ -65,11 +69,14 @@ class TokenizerFile:
     def add_tokens(self, tokens: Iterable[Token]) -> None:
         """One that is there already stays as it is. One that the vocabulary lacks takes the next id."""
         known = {token.content for token in self.added}
+        new: dict[str, Token] = {}
         for token in tokens:
             if token.content not in known:
-                known.add(token.content)
-                number = self._vocabulary.get(token.content)
-                self.added.append(structs.replace(token, id=self.size if number is None else number))
+                new.setdefault(token.content, token)
+        free_ids = count(self.size if new else 0)
+        for text, token in new.items():
+            number = self._vocabulary[text] if text in self._vocabulary else next(free_ids)
+            self.added.append(structs.replace(token, id=number))
 
     def read_in_texts(self, is_chosen: Callable[[Token], bool]) -> None:
         """padless reads a special token in a text as plain text, so these cease to be special."""

@@ -34,11 +34,13 @@ def held_out(examples: Spool, seed: int) -> np.ndarray:
     return np.isin(examples.hashes, np.random.default_rng(seed).choice(distinct, count, replace=False))
 
 
-def sample_texts(examples: Spool, texts_of: Callable[[Example], Iterable[str]]) -> tuple[list[str], float]:
+def sample_texts(
+    examples: Spool, texts_of: Callable[[Example], Iterable[str]]
+) -> tuple[Iterable[str], float]:
     """Texts to learn a vocabulary from, and about how many characters all the examples have."""
     sample = examples.sample(min(VOCABULARY_EXAMPLES, math.ceil(VOCABULARY_BYTES / examples.mean_bytes)))
     texts = [text for example in sample for text in texts_of(example)]
-    return [text[:LONGEST_SAMPLED] for text in texts], sum(map(len, texts)) * len(examples) / len(sample)
+    return (text[:LONGEST_SAMPLED] for text in texts), sum(map(len, texts)) * len(examples) / len(sample)
 
 
 def encode_once(examples: Spool, encode: Encode, folder: Path, key: str) -> Arrays:
