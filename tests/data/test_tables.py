@@ -13,7 +13,8 @@ from padless.data.columns import read_text_table
 from padless.data.conll import read_tagged
 from padless.data.inputs import Inputs
 from padless.data.json_tables import read_json_array
-from padless.data.labelled import distinct_labels, read_labelled
+from padless.data.labelled import read_labelled
+from padless.data.labels import distinct_labels
 from padless.data.tag_schemes import spans_of
 from padless.data.words import windows
 

@@ -2,9 +2,11 @@
 
 import io
 import json
+import os
 import queue
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -152,3 +154,28 @@ def test_running_imports_no_training_code():
         "print([name for name in sys.modules if name.startswith('padless.training')])"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "start"),
+    [("id,text\n", "{},A dog runs.\n", "{},"), ("", '{{"id": {}, "text": "A dog runs."}}\n', '{{"id": {},')],
+)
+@pytest.mark.parametrize(
+    ("model", "verb"), [("classifier", "classify_file"), ("translator", "translate_file")]
+)
+def test_a_table_on_a_pipe_is_answered_row_by_row(models, model, verb, header, row, start):
+    flushed, out = queue.SimpleQueue(), io.StringIO()
+    out.flush = lambda: flushed.put(out.getvalue())
+    reading, writing = os.pipe()
+    with (
+        ThreadPoolExecutor(1) as pool,
+        os.fdopen(reading, "rb") as source,
+        os.fdopen(writing, "w", 1) as typed,
+    ):
+        done = pool.submit(getattr(models[model], verb), source, out, text="text")
+        typed.write(header)
+        for number in range(3):
+            typed.write(row.format(number))
+            assert flushed.get(timeout=30).splitlines()[-1].startswith(start.format(number))
+        typed.close()
+        done.result()

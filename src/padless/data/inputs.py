@@ -53,21 +53,25 @@ class Inputs:
         With none named, `usual` are taken if the table has them: those that the model was trained on. `pairs`
         says that the model needs two columns, and `ranks` that it prefers a query and a passage.
         """
-        self.name = name_of(source) if is_file(source) else role
+        self.name = role
         self.table: Table | None = None
         self.places: list[int] = []  # of the table's text columns
         self._source, self._encoding = source, encoding
         self._columns = TextColumns(column_names(text), usual, pairs, ranks)
         self._values: Iterable[Any] | None = None  # unless it is a file or a table
         self._verb_without_pairs: str | None = None
-        if is_file(source):
+        if isinstance(source, list | tuple):  # first, so that one short text is quick
+            if source and isinstance(source[0], Mapping):
+                self.table = self._open_table(source)
+            else:
+                self._values = source
+        elif is_file(source):
+            self.name = name_of(source)
             if self._columns.named or pairs or is_table(source):
                 self.table = self._open_table(source)
         elif not is_frame(source):
             values = values_of(source, role)
             self._values = cells_as_texts(list(values), role) if is_array(source) else values
-            if isinstance(self._values, Sequence) and _peek_for_records(self._values)[1]:
-                self.table, self._values = self._open_table(self._values), None
         elif _has_rows(source):
             self.table = self._open_table(source)
         else:

@@ -10,7 +10,6 @@ from padless.core.errors import PadlessError, notify
 from padless.data.columns import Columns, find_texts_and_label, read_text_table
 from padless.data.inputs import Inputs, Source, is_frame, peek_for_table
 from padless.data.labels import ONE_LABEL_EACH, label_in_cell, read_labels
-from padless.data.labels import distinct_labels as distinct_labels
 from padless.data.pairs import tidy
 from padless.data.rows import Row, Table
 from padless.data.text_columns import TextColumns, column_names, has_columns
