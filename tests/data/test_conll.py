@@ -59,3 +59,33 @@ def test_a_no_break_space_is_part_of_its_word(write):
 def test_a_choice_among_columns_is_reported(write, content, notice):
     with pytest.warns(PadlessWarning, match=notice):
         read_tagged(write("t", content))
+
+
+SCHEMES = {
+    "BIO": "B-x I-x I-x B-x O B-y",
+    "IOB1": "I-x I-x I-x B-x O I-y",
+    "IOE": "I-x I-x E-x E-x O E-y",
+    "BIOES": "B-x I-x E-x S-x O S-y",
+    "BMES": "B-x M-x E-x S-x O S-y",
+    "BMEWO": "B-x M-x E-x W-x O W-y",
+    "BILOU": "B-x I-x L-x U-x O U-y",
+    "underscores": "B_x M_x E_x S_x O S_y",
+    "role last": "x-B x-I x-I x-B O y-B",
+}
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_every_scheme_gives_the_same_entities(write, scheme):
+    words, tags = list("黑龙江省的王"), SCHEMES[scheme].split()
+    expected = [(words, SCHEMES["BIO"].split())]
+    assert read_tagged(write("t", "".join(map("{} {}\n".format, words, tags)))) == expected
+    assert read_tagged([(words, tags)]) == expected
+
+
+def test_a_table_holds_a_list_of_words_and_of_tags_in_each_row(write):
+    expected = [(["New", "York"], ["B-LOC", "I-LOC"])]
+    line = '{"tokens": ["New", "York"], "ner_tags": ["B-LOC", "L-LOC"]}\n'
+    assert read_tagged(write("t.jsonl", line * 2)) == expected * 2
+    assert read_tagged([{"words": ["New", "York"], "tags": ["B-LOC", "I-LOC"]}]) == expected
+    with pytest.raises(PadlessError, match="tags are numbers"):
+        read_tagged([{"tokens": ["New", "York"], "ner_tags": [5, 6]}])

@@ -12,7 +12,7 @@ PROSE = (
 )
 
 
-@pytest.mark.parametrize("gap", ["\n", "\r\n", "\t", " \n  ", "\n\n", "\u2028"])
+@pytest.mark.parametrize("gap", ["\n", "\r\n", "\t", " \n  ", "\n\n", "\u2028", "    "])
 def test_the_items_of_a_list_are_read_apart(gap):
     items = ["Offices:", "Lisbon", "University of California at Los Angeles", "Oslo", "北京"]
     assert [one.text for one in passages_of(gap.join(items))] == items

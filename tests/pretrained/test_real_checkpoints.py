@@ -58,6 +58,11 @@ def test_bert_tagger():
     for logits, expected in zip(found, outputs(name, "ForTokenClassification")[0], strict=True):
         assert_allclose(logits, expected[1 : len(logits) + 1], atol=1e-4)
     assert [entity.text for entity in tagger.tag(TEXTS[0])] == ["Angela Merkel", "Tim Cook", "São Paulo"]
+    assert [entity.text for entity in tagger.tag("Stops:\nPorto\nBergen\tKigali")] == [
+        "Porto",
+        "Bergen",
+        "Kigali",
+    ]
 
 
 @pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])

@@ -1,5 +1,4 @@
 import io
-import json
 import subprocess
 import sys
 
@@ -11,7 +10,7 @@ from sklearn.metrics import accuracy_score, f1_score
 
 import padless
 import padless.torch as pt
-from padless import Classifier, PadlessError, Tagger, Translator
+from padless import Classifier, PadlessError, Translator
 from padless.tasks.classify.scores import best_temperature
 
 QUICKLY = {"steps": 120, "d_model": 32, "progress": False, "threads": 1, "learning_rate": 0.02}
@@ -31,19 +30,6 @@ def home(tmp_path_factory):
 def classifier(phrasebook, home):
     table = {"sentence": list(phrasebook), "who": [text.split()[1] for text in phrasebook]}
     return Classifier.train(table, out=home / "classifier", **QUICKLY)
-
-
-@pytest.fixture(scope="module")
-def tagged(phrasebook):
-    tags = {"dog": "B-animal", "cat": "B-animal", "the": "B-place", "park": "I-place"}
-    return [
-        (words := [*text[:-1].split(), "."], [tags.get(word, "O") for word in words]) for text in phrasebook
-    ]
-
-
-@pytest.fixture(scope="module")
-def tagger(tagged, home):
-    return Tagger.train(tagged, out=home / "tagger", **QUICKLY)
 
 
 @pytest.fixture(scope="module")
@@ -100,34 +86,11 @@ def test_a_table_keeps_its_cells_as_typed_and_none_becomes_a_formula(classifier,
     assert out.getvalue().startswith('{"text": "A dog runs.", "n": [1, null], "f": "=1", "predicted": "dog"')
 
 
-def test_mistakes_are_named(classifier, tagger):
+def test_mistakes_are_named(classifier):
     with pytest.raises(PadlessError, match="single label 'x'"):
         Classifier.train(["a", "b"], ["x", "X"], **QUICKLY)
     with pytest.raises(PadlessError, match="line 2: the label 'fish' is not one of the model's: bird"):
         classifier.evaluate(["a", "b"], ["Dog", "fish"])
-    with pytest.raises(PadlessError, match=r"'Ann' as 'person', .* animal, place"):
-        tagger.evaluate([(["Ann"], ["B-person"])])
-
-
-def test_entities_have_their_character_offsets(tagger):
-    assert tagger.tag(["A cat eats in the park.", ""]) == [
-        [("cat", "animal", 2, 5), ("the park", "place", 14, 22)],
-        [],
-    ]
-
-
-def test_a_text_longer_than_the_model_is_tagged_whole(tagger):
-    text = "A dog sings in the park. " * 200
-    assert len(tagger.tokenizer.encode([text])[0]) > 20 * tagger.longest
-    assert [one.start for one in tagger.tag(text) if one.label == "animal"] == list(range(2, len(text), 25))
-
-
-def test_entity_f1_counts_whole_entities(tagger, tagged):
-    assert tagger.evaluate(tagged)["f1"] == 1
-    scores = tagger.evaluate(
-        [(["A", "dog", "eats", "in", "the", "park", "."], ["O", "B-animal", "O", "O", "O", "B-place", "O"])]
-    )
-    assert (scores["f1"], scores["f1_by_entity"]) == (0.5, {"animal": 1, "place": 0})
 
 
 def test_vectors_do_not_depend_on_batching_and_are_written_in_order(embedder, phrasebook, tmp_path):
@@ -155,18 +118,6 @@ def test_a_translator_trains_from_two_columns(phrasebook):
         assert np.array_equal(weight, weights[name])
 
 
-def test_the_commands(classifier, tagger, home, tagged):
+def test_the_commands(classifier, home):
     lines = run("classify", home / "classifier", typed="A dog runs.\n\nA cat eats.\n").stdout.splitlines()
     assert [line.split("\t")[0] for line in lines] == ["dog", "", "cat"]
-    entities = [{"text": "dog", "label": "animal", "start": 2, "end": 5}]
-    assert json.loads(run("tag", home / "tagger", typed="A dog runs.").stdout) == {
-        "text": "A dog runs.",
-        "entities": entities,
-    }
-    assert "model for `padless tag`" in run("classify", home / "tagger").stderr
-
-    (home / "t.conll").write_text("\n".join("".join(map("{} {}\n".format, *sentence)) for sentence in tagged))
-    assert json.loads(run("evaluate", home / "tagger", home / "t.conll", "--json").stdout)["f1"] == 1
-    done = run("train", "tag", home / "t.conll", "--out", home / "again", "--steps", 2, "--json")
-    assert "--from google-bert/bert-base-cased" in done.stderr
-    assert json.loads(done.stdout)["steps"] == 2

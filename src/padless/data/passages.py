@@ -1,11 +1,11 @@
-"""What line breaks and tabs mean: the end of an item in a list, or only of a line of wrapped prose."""
+"""What line breaks and wide gaps mean: the end of an item in a list, or only of a line of wrapped prose."""
 
 import unicodedata
 from typing import NamedTuple
 
 import regex
 
-BREAK = regex.compile(r"(?<!\s)(?=\s*?[\t\n\v\f\r\x85\u2028\u2029])\s+")
+BREAK = regex.compile(r"(?<!\s)(?=\s*?[\t\n\v\f\r\x85\u2028\u2029]|\s{3})\s+")  # three spaces part columns
 WRAP = regex.compile(r" *(?:\r\n|\n|\r) *")
 BLANK_LINE = regex.compile(r"\n\s*\n|\r\s*\r|[\f\u2029]")
 # The full stop of an initial, or of a short title such as "St.", ends nothing.
@@ -26,9 +26,9 @@ class Passage(NamedTuple):
 
 def passages_of(text: str) -> list[Passage]:
     """Each line and each cell is one, unless a sentence plainly goes on in the next."""
-    gaps = list(BREAK.finditer(text))
-    if not gaps:
+    if text.isprintable() and "   " not in text:  # most have no break, and this is far quicker to see
         return [Passage(0, text, [])]
+    gaps = list(BREAK.finditer(text))
     starts, ends = [0, *(gap.end() for gap in gaps)], [*(gap.start() for gap in gaps), len(text)]
     lines = [text[start:end] for start, end in zip(starts, ends, strict=True)]
     wraps = _wraps(lines, [gap[0] for gap in gaps])

@@ -1,6 +1,7 @@
 """How a tagger splits text into words, so that it sees what people write as it saw its training data."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
@@ -20,6 +21,7 @@ SPACE = r"[\s\u200b\u200e\u200f\ufeff]"  # with those of no width
 
 ONE_LETTER = regex.compile(rf"(?=\p{{L}}){LETTER}\p{{M}}*", regex.VERSION1)
 LETTERS, DIGITS = (regex.compile(f"{kind}+", regex.VERSION1) for kind in (LETTER, DIGIT))
+ASCII_WORD = re.compile("[A-Za-z0-9]+|[^ ]")  # most text needs no more, and this is far quicker
 UNSPACED_CHARACTER = regex.compile(rf"(?=[{UNSPACED}])\X")
 NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff01-\uff65]")  # with full-width punctuation
 
@@ -45,6 +47,8 @@ class Splitting(Struct, frozen=True):
 
     def find_words(self, text: str) -> list[tuple[int, int]]:
         """Where each starts and ends."""
+        if text.isascii() and text.isprintable() and not (self.letters_apart or self.digits_apart):
+            return [word.span() for word in ASCII_WORD.finditer(text)]
         return [word.span() for word in _word_pattern(self._joining()).finditer(text)]
 
     def join(self, words: Sequence[str]) -> tuple[str, list[int]]:

@@ -10,7 +10,6 @@ import regex
 from padless.data.splitting import SPACE, Splitting
 from padless.data.tokenizer import Tokenizer
 
-ODD_SPACING = regex.compile(rf"^ |  |(?! ){SPACE}")
 PIECE = regex.compile(rf"(?P<space>{SPACE}+)|[!-~]+(?![^ -~])|\X")  # plain ASCII is taken in runs, for speed
 
 
@@ -41,12 +40,14 @@ class Words:
 
     def tokens_at(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
         """The token that holds the character at each place."""
-        return np.searchsorted(self.token_ends, places, "right").clip(max=len(self.ids) - 1)
+        return self.token_ends[:-1].searchsorted(places, "right")
 
 
 def _tidied(text: str, collapse: bool) -> tuple[str, np.ndarray | None]:
     """With accents and spaces as in training; and, if that is a change, where each place was in the text."""
-    if unicodedata.is_normalized("NFC", text) and not (collapse and ODD_SPACING.search(text)):
+    # Of all white space, only the plain space is printable.
+    is_plainly_spaced = text.isprintable() and "  " not in text and not text.startswith(" ")
+    if unicodedata.is_normalized("NFC", text) and (is_plainly_spaced or not collapse):
         return text, None
     pieces, places = [], [0]
     for piece in PIECE.finditer(text):
