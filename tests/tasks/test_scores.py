@@ -1,7 +1,7 @@
 import pytest
 import sacrebleu
 
-from padless import PadlessError
+from padless import PadlessError, Translator
 from padless.tasks.translate.scores import Scorer
 
 SCRIPTS = {
@@ -46,3 +46,16 @@ def test_references_shorter_than_four_words_can_score_100():
 
 def test_short_translations_of_long_references_get_sacrebleus_zero():
     assert Scorer().score(["Der Hund rennt"], [["Der Hund rennt sehr schnell"]])["bleu"] == 0
+
+
+@pytest.mark.slow
+def test_the_card_scores_chinese_by_its_script():
+    who, does = {"A dog": "小狗", "A cat": "小猫", "A girl": "女孩"}, {"runs": "在跑步", "sings": "在唱歌"}
+    pairs = {f"{a} {b}.": f"{who[a]}{does[b]}。" for a in who for b in does}
+    sources, targets = list(pairs), list(pairs.values())
+    # No translation will match these whole, so a score by words would be 0.
+    references = [target.replace("。", "呢。") for target in targets]
+    options = {"steps": 100, "d_model": 32, "dropout": 0.0, "progress": False, "threads": 1}
+    translator = Translator.train(sources * 20, targets * 20, valid=(sources, references), **options)
+    assert translator.card["valid_bleu"] > 10
+    assert "|tok:zh|" in translator.evaluate(sources, references)["bleu_signature"]
