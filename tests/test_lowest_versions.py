@@ -10,9 +10,12 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from typer.testing import CliRunner
+
+from padless.cli import app
 
 ROOT = Path(__file__).parent.parent
-TESTS = ["tests/data", "tests/cli", "tests/plots"]
+TESTS = ["tests/data", "tests/cli", "tests/plots", __file__]  # without the slow ones
 
 
 def lower_bounds():
@@ -32,6 +35,12 @@ def test_every_dependency_has_a_lower_bound():
     assert [name for name, bounds in lower_bounds().items() if len(bounds) != 1] == []
 
 
+def test_a_required_option_cannot_go_missing():
+    done = CliRunner().invoke(app, ["train", "tag", "names.conll"])
+    assert done.exit_code == 2
+    assert "Missing option" in done.output
+
+
 @pytest.mark.slow
 def test_the_readers_and_the_commands_work_with_the_lowest_versions(tmp_path):
     """All but torch, which stays as constraints.txt holds it: another version is a download of several GB.
@@ -46,6 +55,6 @@ def test_the_readers_and_the_commands_work_with_the_lowest_versions(tmp_path):
     run(python, "-m", "pip", "install", "--only-binary=:all:", "--no-compile", "-c", "constraints.txt", *pins)
     variables = {
         "NUMBA_CACHE_DIR": str(tmp_path / "kernels"),  # an older Numba must not replace other tests' kernels
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # the newer packages behind declare plugins that the older lack
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # newer packages declare plugins that the older ones lack
     }
     run(python, "-m", "pytest", "-q", *TESTS, **variables)
