@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
@@ -118,10 +117,10 @@ class _Sheet:
         )
         self.axes.add_artist(Rectangle((x, y), width, height, fill=False, edgecolor=GREY, linewidth=0.7))
 
-    def _write(self, x: float, y: float, text: str, size: float, **style: Any) -> None:
-        plain: Any = {"color": INK, "va": "center", "rotation_mode": "anchor"} | style
+    def _write(self, x: float, y: float, text: str, size: float, **style: str | int) -> None:
         font = FontProperties(family=self.families, size=size * 72 / DPI)
-        self.axes.text(x, y, text, fontproperties=font, parse_math=False, usetex=False, **plain)
+        label = self.axes.text(x, y, text, fontproperties=font, parse_math=False, usetex=False)
+        label.update({"color": INK, "va": "center", "rotation_mode": "anchor"} | style)
 
     def _widest(self, texts: list[str], size: float) -> int:
         font = FontProperties(family=self.families, size=size)

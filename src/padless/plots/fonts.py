@@ -29,7 +29,9 @@ class Fonts:
                 self.families.insert(-1, family)
                 self.missing -= found
         if self.missing:
-            some = " ".join(sorted(self.missing)[:SHOWN]) + " ..." * (len(self.missing) > SHOWN)
+            some = " ".join(sorted(self.missing)[:SHOWN])
+            if len(self.missing) > SHOWN:
+                some += " ..."
             notify(f"no font here has {some}, so code points are drawn. Install one, or draw an .svg.")
 
     def legible(self, text: str) -> str:
