@@ -50,7 +50,7 @@ def garch_pinball(file: Path, horizon: int) -> float:
 
     from padless.data.series.read import read_series
     from padless.tasks.forecast.backtest import LEVELS
-    from padless.tasks.forecast.train import SHARES
+    from padless.tasks.forecast.periods import SHARES
     from padless.tasks.forecast.windows import carry_forward
 
     prices = read_series(file).values[0, 0]

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from padless.data.tokenizer import Tokenizer
     from padless.tasks.classify.model import Classifier
     from padless.tasks.embed.model import Embedder
+    from padless.tasks.forecast.command import forecast
     from padless.tasks.forecast.model import Forecaster
     from padless.tasks.loading import load
     from padless.tasks.tag.model import Tagger
@@ -23,6 +24,7 @@ __all__ = [
     "Tagger",
     "Tokenizer",
     "Translator",
+    "forecast",
     "load",
 ]
 
@@ -34,6 +36,7 @@ _HOMES = {
     "Tagger": "padless.tasks.tag.model",
     "Tokenizer": "padless.data.tokenizer",
     "Translator": "padless.tasks.translate.model",
+    "forecast": "padless.tasks.forecast.command",
     "load": "padless.tasks.loading",
 }
 

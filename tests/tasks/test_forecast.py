@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import padless
-from padless import Forecaster, PadlessError
+from padless import Forecaster, PadlessError, PadlessWarning
 from padless.tasks.forecast.backtest import chance_of_gains
 from padless.tasks.forecast.windows import Windows, to_arrays
 
@@ -125,6 +125,42 @@ def test_several_series_and_targets_are_scored_in_standard_deviations():
         (s, t) for s in "ab" for t in ("value", "other")
     ]
     assert small.backtest["mse"] == pytest.approx(large.backtest["mse"], rel=1e-3)
+
+
+def test_a_model_reads_a_table_as_it_read_its_own(tmp_path):
+    ordered = np.datetime64("2024-01-01") + np.arange(300)
+    table = {"shipped": ordered + 30, "ordered": ordered, "sales": np.arange(300) % 7}
+    Forecaster.train(table, 3, time="ordered", **QUICKLY).save(tmp_path)
+    model = padless.load(tmp_path)
+    assert model.evaluate(table)["from"] == str(ordered[240])
+    assert padless.forecast(table, model=tmp_path, progress=False).rows[0]["time"] == str(ordered[-1] + 1)
+    assert model.forecast(table, time="shipped").backtest is None
+
+
+def test_rows_that_were_seen_are_not_tested_on_under_other_times(tmp_path):
+    values = seasonal(3, 500)
+    model = Forecaster.train(values[100:400], 2, **QUICKLY)  # it sees up to 340
+    assert model.evaluate(values[100:400])["from"] == 240
+    assert model.evaluate(values)["from"] == 340
+    assert model.forecast(values[:330]).backtest is None
+    result = model.forecast(values.tolist())
+    assert result.rows[0]["time"] == 500
+    result.plot(tmp_path / "p.png")
+
+
+def test_a_few_fresh_rows_keep_to_the_models_calendar():
+    days = np.busday_offset("2024-01-01", np.arange(210))
+    model = Forecaster.train({"date": days[:200], "y": noise(0, 200)}, 1, **QUICKLY)
+    assert model.forecast({"date": days[200:], "y": noise(1, 10)}).rows[0]["time"] == "2024-10-21"
+
+
+def test_a_short_series_is_named_and_left_out_before_training():
+    table = hourly(seasonal(0, 203), store=["old"] * 200 + ["new"] * 3)
+    with pytest.warns(PadlessWarning, match="left out 1 series .*: new"):
+        model = Forecaster.train(table, 2, **QUICKLY)
+    with pytest.warns(PadlessWarning, match="left out 1 series .*: new"):
+        found = model.forecast(table).to_dict()
+    assert (found["left_out"], found["rows"], len(found["forecast"])) == (["new"], 200, 2)
 
 
 def test_a_constant_series_is_forecast_as_itself():

@@ -18,5 +18,8 @@ def series_options(
     ] = None,
     date_order: Annotated[str | None, Option(help="dmy, mdy or ymd, if no date shows which.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, if no number shows which.")] = None,
+    repeats: Annotated[
+        str | None, Option(help="sum, mean or last, for rows that share a stamp and differ.")
+    ] = None,
 ) -> None:
     """What every command that reads a series takes."""

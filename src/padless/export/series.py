@@ -1,7 +1,6 @@
 """What is exported for a forecaster: one graph from a series' own values to quantiles in its own units."""
 
 from functools import partial
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,16 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from padless.data.arrays import Arrays
-from padless.data.series.read import Series
+from padless.data.series.series import Series
 from padless.export.folder import MODEL
 from padless.export.graph import Contents, Graph
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.backtest import LEVELS
+from padless.tasks.forecast.model import Forecaster
 from padless.tasks.forecast.settings import ForecastSettings
 from padless.tasks.forecast.windows import HALF_LIVES, Windows, to_arrays
 
 
-def forecaster(model: Any) -> Contents:
+def forecaster(model: Forecaster) -> Contents:
     settings, layout = model.habits, model.habits.layout
     counted_from = int(settings.calendar.number(np.array(settings.seen_until)))
     inputs = {"values": {0: "batch", 1: "length"}}
@@ -38,9 +38,15 @@ def forecaster(model: Any) -> Contents:
         "covariates": settings.covariates,
         "levels": LEVELS.tolist(),
         "step": str(settings.calendar),
-        "counted_from": str(np.datetime64(settings.seen_until, "us")).removesuffix(".000000"),
+        "counted_from": _counted_from(settings),
     }
     return Contents({MODEL: graph}, None, facts | msgspec.to_builtins(layout))
+
+
+def _counted_from(settings: ForecastSettings) -> str | int:
+    if settings.calendar.in_counts:
+        return settings.seen_until
+    return str(np.datetime64(settings.seen_until, "us")).removesuffix(".000000")
 
 
 def _forecast(
@@ -79,25 +85,19 @@ def _last_volatility(observed: Tensor) -> Tensor:
 
 
 def _trial(
-    model: Any, counted_from: int, random: np.random.Generator, batch: int, length: int
+    model: Forecaster, counted_from: int, random: np.random.Generator, batch: int, length: int
 ) -> tuple[Arrays, list[np.ndarray]]:
     """Random walks, and what padless itself forecasts for them."""
     settings, elapsed = model.habits, int(random.integers(1000))
     moves = random.normal(0, 0.5 / length**0.5, (batch, 1 + len(settings.covariates), length))
     walks = np.exp(moves.cumsum(-1))
     series = Series(
-        name="",
-        time_column="",
-        series_column=None,
         series=[""] * batch,
         targets=settings.targets[:1],
         covariates=settings.covariates,
         values=walks,
         calendar=settings.calendar,
         first_number=counted_from + elapsed - length + 1,
-        is_utc=False,
-        rows=length,
-        repeats=0,
     )
     inputs = {"values": walks[:, 0], "covariates": walks[:, 1:], "elapsed": np.full(batch, elapsed, np.int64)}
     return inputs, [model.ahead(Windows(to_arrays(series, settings.layout))).swapaxes(0, 1)]

@@ -8,7 +8,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import EngFormatter
 
 from padless.data.lines import File
-from padless.data.series.read import Series
+from padless.data.series.calendar import offset_in
+from padless.data.series.series import Series
 from padless.plots.picture import BLUE, GREY, INK, TEXT_AS_TEXT, Picture
 
 BANDS = {"90%": 0.13, "80%": 0.18, "50%": 0.28}  # widest first, with how dark each is
@@ -28,7 +29,7 @@ def draw_forecast(
     series: Series,
     origin: int,
     quantiles: np.ndarray,
-    tested: Any,
+    tested: tuple[np.ndarray, np.ndarray] | None,
     errors: dict[str, float],
     verdict: str,
     file: File | None,
@@ -37,7 +38,10 @@ def draw_forecast(
     values, horizon = series.values[0, 0], quantiles.shape[1]
 
     def dates(steps: np.ndarray) -> np.ndarray:
-        return series.times(steps).astype("M8[us]")
+        times = series.times(steps)
+        if series.calendar.in_counts:
+            return times
+        return (times + offset_in(series.shown_zone, times)).astype("M8[us]")
 
     with rc_context(STYLE):
         has_backtest = tested is not None and len(tested[0]) > 0
@@ -66,7 +70,7 @@ def draw_forecast(
             )
         axes.legend(ncols=5, loc="lower left", bbox_to_anchor=(0, 1))
 
-        if has_backtest:
+        if tested and has_backtest:
             steps, (lower, median, upper) = (
                 tested[0][-MOST_POINTS:] + horizon - 1,
                 tested[1][:, -MOST_POINTS:],
@@ -86,8 +90,9 @@ def draw_forecast(
             panels["C"].spines["bottom"].set_visible(False)
 
         for axes in (panels[name] for name in "AB" if name in panels):
-            axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=4, maxticks=9))
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+            if not series.calendar.in_counts:
+                axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=4, maxticks=9))
+                axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
             if np.nanmax(np.abs(values[past])) >= 10_000:
                 axes.yaxis.set_major_formatter(EngFormatter(sep=""))
             axes.grid(axis="y", color=GREY, alpha=0.3)

@@ -1,20 +1,31 @@
-"""Which moments a series has values for: every step, or only the open hours of the week, or months."""
+"""Which moments a series has values for: every step, or the open hours of the week, months, or counts."""
 
 import msgspec
 import numpy as np
+import polars as pl
+from msgspec.structs import replace
 
 from padless.core.errors import PadlessError
-from padless.data.series.stamps import DAY, SECOND
+from padless.data.series.stamps import DAY, SECOND, Stamps
 
-WEEK = 7 * DAY
+HOUR, WEEK = 3600 * SECOND, 7 * DAY
 UNITS = {
     "week": WEEK,
     "day": DAY,
-    "hour": 3600 * SECOND,
+    "hour": HOUR,
     "minute": 60 * SECOND,
     "second": SECOND,
     "microsecond": 1,
 }
+# Where markets' hours move against UTC in summer. Of those that fit equally, the first is taken.
+SUMMER_TIME_ZONES = [
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Halifax")),
+    *(f"Europe/{city}" for city in ("London", "Berlin", "Athens")),
+    *("Asia/Jerusalem", "Africa/Cairo", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+    "America/Santiago",
+]
+WEEKEND = 2, 3  # 1970 began on a Thursday
+RARE = 0.2  # an hour or a day that has rows less often than this, against a usual one, is closed
 
 
 def distinct(numbers: np.ndarray) -> np.ndarray:
@@ -22,20 +33,33 @@ def distinct(numbers: np.ndarray) -> np.ndarray:
     return np.unique(numbers, return_counts=True)[0]
 
 
+def offset_in(zone: str | None, times: np.ndarray) -> np.ndarray:
+    """How far that zone's clocks are ahead of UTC at these times."""
+    if zone is None:
+        return np.zeros_like(times)
+    there = pl.Series(np.ravel(times)).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
+    return there.dt.replace_time_zone(None).dt.epoch("us").to_numpy().reshape(np.shape(times)) - times
+
+
 class Calendar(msgspec.Struct, frozen=True):
-    """Numbers those moments consecutively. Times are microseconds since 1970."""
+    """Numbers those moments consecutively. Times are microseconds since 1970, or else counts."""
 
     step: int  # in months if `in_months`
     phase: int = 0
     in_months: bool = False
     day_of_month: int = 1  # 31 is always the last
     open_slots: tuple[int, ...] = ()  # the steps of a week that exist, if not all do
+    zone: str | None = None  # on whose clock those steps lie, if it is not the stamps' own
+    in_counts: bool = False  # the times are whole numbers, with no unit
 
     @classmethod
-    def of(cls, times: np.ndarray, where: str) -> "Calendar":
+    def of(cls, times: np.ndarray, stamps: Stamps, where: str) -> "Calendar":
         times = distinct(times)
         if len(times) < 3:
             raise PadlessError(f"{where} has only {len(times)} different stamps, too few to make a series")
+        if stamps.are_counts:
+            step = int(np.gcd.reduce(np.diff(times)))
+            return cls(step, int(times[0]) % step, in_counts=True)
         usual = int(np.quantile(np.diff(times), 0.4, method="lower"))
         if usual >= 28 * DAY:
             months = times.astype("M8[us]").astype("M8[M]")
@@ -50,19 +74,65 @@ class Calendar(msgspec.Struct, frozen=True):
             unit for unit in UNITS.values() if abs(usual - max(round(usual / unit), 1) * unit) <= 0.02 * usual
         )
         step = max(round(usual / unit), 1) * unit
-        phases, counts = np.unique(times % step, return_counts=True)
-        plain = cls(step, int(phases[counts.argmax()]))
-        if step < WEEK and WEEK % step == 0 and step >= 60 * SECOND and times[-1] - times[0] >= 3 * WEEK:
-            slots = np.unique(plain.number(times) % (WEEK // step))
-            if len(slots) < WEEK // step and len(times) >= 2.5 * len(slots):
-                return cls(step, plain.phase, open_slots=tuple(slots.tolist()))
-        return plain
+        plain = cls._every(step, times)
+        if not 60 * SECOND <= step < WEEK or WEEK % step:
+            return plain
+        if step < DAY and stamps.is_utc and (zone := plain._zone_of(times, stamps.offset)):
+            local = cls._every(step, times, zone)
+            if slots := local._slots_of(times):
+                return replace(local, open_slots=slots)
+        return replace(plain, open_slots=plain._slots_of(times))
+
+    @classmethod
+    def _every(cls, step: int, times: np.ndarray, zone: str | None = None) -> "Calendar":
+        phases, counts = np.unique((times + offset_in(zone, times)) % step, return_counts=True)
+        return cls(step, int(phases[counts.argmax()]), zone=zone)
+
+    def _zone_of(self, times: np.ndarray, offset: int) -> str | None:
+        """The one on whose clock the rows fall on fewer hours of the week than they do in UTC."""
+        unit = min(self.step, HOUR)
+
+        def hours(zone: str | None) -> int:
+            return len(distinct((times + offset_in(zone, times) - self.phase + unit // 2) % WEEK // unit))
+
+        if (in_utc := hours(None)) == WEEK // unit:
+            return None
+        best = min(
+            SUMMER_TIME_ZONES, key=lambda zone: (hours(zone), offset_in(zone, times[-1:])[0] != offset)
+        )
+        return best if hours(best) < in_utc else None
+
+    def _slots_of(self, times: np.ndarray) -> tuple[int, ...]:
+        """The steps of a week that usually have a row. None if all do, or if the rows are too few to tell."""
+        steps, week = distinct(self.number(times)), WEEK // self.step
+        if times[-1] - times[0] >= 3 * WEEK:
+            is_open = _are_usual(steps, week)
+        elif DAY % self.step == 0 and not (hours := _are_usual(steps, DAY // self.step)).all():
+            # A few days show a market's hours, and only whether it opens at weekends.
+            is_weekday = ~np.isin(np.arange(7), WEEKEND)
+            is_open = np.outer(is_weekday | ~is_weekday[steps // len(hours) % 7].all(), hours).ravel()
+        else:
+            return ()
+        return () if is_open.all() else tuple(np.flatnonzero(is_open).tolist())
+
+    def suits(self, own: "Calendar", times: np.ndarray) -> bool:
+        """Whether rows that show their `own` calendar have the same step, and keep to these open hours."""
+        return self.span(1) == own.span(1) and self.is_open(times).mean() >= 0.9
+
+    def is_open(self, times: np.ndarray) -> np.ndarray:
+        if not self.open_slots:
+            return np.ones(len(times), bool)
+        return np.isin(self.always_open.number(times) % (WEEK // self.step), self.open_slots)
+
+    @property
+    def always_open(self) -> "Calendar":
+        return replace(self, open_slots=())
 
     def number(self, times: np.ndarray) -> np.ndarray:
-        """Of the moment nearest to each time."""
+        """Of the moment nearest to each time; if that is a closed one, of the next that is open."""
         if self.in_months:
             return (times.astype("M8[us]").astype("M8[M]").astype(np.int64) - self.phase) // self.step
-        steps = (times - self.phase + self.step // 2) // self.step
+        steps = (times + offset_in(self.zone, times) - self.phase + self.step // 2) // self.step
         if not self.open_slots:
             return steps
         weeks, slots = np.divmod(steps, WEEK // self.step)
@@ -85,23 +155,36 @@ class Calendar(msgspec.Struct, frozen=True):
         if self.open_slots:
             weeks, ranks = np.divmod(numbers, len(self.open_slots))
             numbers = weeks * (WEEK // self.step) + np.array(self.open_slots)[ranks]
-        return numbers * self.step + self.phase
+        local = numbers * self.step + self.phase
+        return local - offset_in(self.zone, local - offset_in(self.zone, local))
 
     @property
     def seasons(self) -> list[float]:
         """How many steps make a day, a week and a year, where that is more than one."""
+        if self.in_counts:
+            return []
         if self.in_months:
-            return [12 / self.step] * (self.step < 12)
+            return [12 / self.step] if self.step < 12 else []
         week = len(self.open_slots) or WEEK / self.step
-        open_days = len(np.unique(self.time(np.arange(len(self.open_slots))) // DAY)) or 7
+        open_days = len({(slot * self.step + self.phase) // DAY for slot in self.open_slots}) or 7
         return [steps for steps in (week / open_days, week, week * 365.25 / 7) if steps >= 2]
 
     def span(self, steps: int) -> str:
-        name, size = (
-            ("month", 1) if self.in_months else next(u for u in UNITS.items() if self.step % u[1] == 0)
-        )
+        if self.in_counts or self.in_months:
+            name, size = "step" if self.in_counts else "month", 1
+        else:
+            name, size = next((name, size) for name, size in UNITS.items() if self.step % size == 0)
         count = steps * self.step // size
         return f"1 {name}" if count == 1 else f"{count:,} {name}s"
 
     def __str__(self) -> str:
-        return self.span(1) + f", {len(self.open_slots)} to a week" * bool(self.open_slots)
+        return f"{self.span(1)}, {len(self.open_slots)} to a week" if self.open_slots else self.span(1)
+
+
+def _are_usual(steps: np.ndarray, period: int) -> np.ndarray:
+    """For each step of a period, whether it has rows about as often as others do, or has had them lately."""
+    counts = np.bincount(steps % period, minlength=period)
+    if len(steps) < 2.5 * np.count_nonzero(counts):
+        return np.ones(period, bool)
+    lately = np.bincount(steps[steps > steps[-1] - 4 * period] % period, minlength=period)
+    return (counts >= RARE * np.median(counts[steps % period])) | (lately >= 3)

@@ -144,4 +144,5 @@ def _verdict(mae: dict[str, float], rival: str, chance: float | None) -> str:
         if chance is None
         else ", which could be chance"
     )
-    return f"The model does not beat {TITLES[rival]}: its error is {size}{doubt * ('lower' in size)}."
+    claim = f"The model does not beat {TITLES[rival]}: its error is {size}"
+    return f"{claim}{doubt}." if size.endswith("lower") else f"{claim}."

@@ -8,6 +8,7 @@ from padless.core.checkpoint import Folder
 from padless.core.errors import PadlessError
 from padless.data.series.read import read_series
 from padless.tasks.forecast.model import Forecaster
+from padless.tasks.forecast.periods import long_enough_to_train
 from padless.tasks.forecast.result import Forecast, understood
 from padless.tasks.loading import load
 
@@ -30,7 +31,7 @@ def forecast(
     if model is None:
         if horizon is None:
             raise PadlessError("say how many steps to forecast with --horizon")
-        series = read_series(source, **reading)
+        series = long_enough_to_train(read_series(source, **reading), horizon, split)
         forecaster = Forecaster.train(
             series,
             horizon,

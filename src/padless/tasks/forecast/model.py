@@ -9,11 +9,14 @@ import numpy as np
 from padless.core import wiring
 from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError
-from padless.data.series.read import Series, read_series
+from padless.data.series.read import Precedent, read_series
+from padless.data.series.series import Reading, Series
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.backtest import Backtest, backtest, baselines
 from padless.tasks.forecast.linear import MOST_FITTED, MOST_VALUES, Sample, least_squares
+from padless.tasks.forecast.periods import long_enough
 from padless.tasks.forecast.result import Forecast
+from padless.tasks.forecast.seen import steps_seen
 from padless.tasks.forecast.settings import ForecastSettings
 from padless.tasks.forecast.windows import Batch, Windows, channel_deviations, to_arrays
 from padless.tasks.model import TaskModel
@@ -40,7 +43,7 @@ class Forecaster(TaskModel):
     def train(
         cls, source: object, horizon: int, *, split: Sequence[int] | None = None, **options: Any
     ) -> "Forecaster":
-        """From a file, files or a data frame; its last fifth is left for the backtest.
+        """From a file, files, a data frame or an array; its last fifth is left for the backtest.
 
         The options are those of `data.series.read.read_series` and `training.start.train`.
         """
@@ -49,9 +52,12 @@ class Forecaster(TaskModel):
         return train(cls, source, horizon, split, **options)
 
     def read(self, source: object, **reading: Any) -> Series:
-        """With the columns that the model was trained on, unless others are named."""
-        settings, given = self.habits, {name: value for name, value in reading.items() if value}
-        series = read_series(source, **{"target": settings.targets, "covariate": settings.covariates} | given)
+        """As the model's own data was read, unless the options of `read_series` say otherwise."""
+        settings = self.habits
+        # The earliest models took closed hours for gaps where a table was short or uneven.
+        calendar = settings.calendar if settings.calendar.open_slots or not settings.reading else None
+        precedent = Precedent(settings.reading or Reading(), settings.targets, settings.covariates, calendar)
+        series = read_series(source, precedent=precedent, **reading)
         if str(series.calendar) != str(settings.calendar):
             raise PadlessError(
                 f"{series.name} has steps of {series.calendar}, and the model of {settings.calendar}"
@@ -60,28 +66,22 @@ class Forecaster(TaskModel):
             raise PadlessError(
                 f"the model takes these covariates: {', '.join(settings.covariates) or 'none'}"
             )
-        if settings.layout.are_prices and (series.values[:, : len(series.targets)] <= 0).any():
+        if settings.layout.are_prices and (series.target_values <= 0).any():
             raise PadlessError(f"the model forecasts prices, and {series.name} has values of zero or less")
         return series
 
     def forecast(self, source: object, *, windows_at_once: int | None = None, **reading: Any) -> Forecast:
         """From the newest rows on, with a backtest on those that came after the model's training."""
-        series = self.read(source, **reading)
+        series = long_enough(self.read(source, **reading), self.habits.layout.patch)
         windows = Windows(to_arrays(series, self.habits.layout))
-        if (known := np.sum(~np.isnan(windows.observed), 1)).min() < windows.layout.patch:
-            name = series.channel_names[known.argmin()]
-            raise PadlessError(
-                f"{series.name} has {known.min()} values of {name}; the model needs {windows.layout.patch}"
-            )
-        channels = np.arange(len(windows.ends))
-        last = series.values[:, : len(series.targets)].reshape(len(channels), -1)[channels, windows.ends - 1]
+        last = series.channels[np.arange(len(windows.ends)), windows.ends - 1]
         return Forecast(
             series, windows.ends, last, self.ahead(windows), self._backtest(series, windows, windows_at_once)
         )
 
     def evaluate(self, *sources: object, **reading: Any) -> dict[str, Any]:
         """The backtest alone."""
-        forecast = self.forecast(list(sources), **reading)
+        forecast = self.forecast(sources[0] if len(sources) == 1 else sources, **reading)
         if forecast.backtest is None:
             raise PadlessError(forecast.verdict)
         return forecast.backtest
@@ -118,9 +118,8 @@ class Forecaster(TaskModel):
 
     def _backtest(self, series: Series, windows: Windows, at_once: int | None) -> Backtest | None:
         settings, layout, times = self.habits, windows.layout, series.times(np.arange(len(series)))
-        trained, seen = np.searchsorted(
-            times, [settings.trained_until, settings.seen_until], "right"
-        ).tolist()
+        seen = steps_seen(series, settings)
+        trained = int(np.searchsorted(times, settings.trained_until, "right"))
         # A fixed split holds for the rows that it was made on. Fresher ones are tested to their end.
         is_same = settings.left_out is not None and times[-1] <= settings.left_out[1]
         stop = (

@@ -1,8 +1,11 @@
 """What a saved forecaster records beside its network."""
 
+from typing import Annotated
+
 import msgspec
 
 from padless.data.series.calendar import Calendar
+from padless.data.series.series import Reading
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -13,6 +16,13 @@ class Layout(msgspec.Struct, frozen=True):
     horizon: int
     are_prices: bool  # modelled as returns
     seasons: tuple[float, ...]
+
+
+class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
+    """Of a run of values that the model has seen."""
+
+    checksum: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{1,16}$")]
+    steps_after: int  # that it saw too
 
 
 class ForecastSettings(msgspec.Struct, kw_only=True, frozen=True):
@@ -26,4 +36,6 @@ class ForecastSettings(msgspec.Struct, kw_only=True, frozen=True):
     reach: list[float]  # of the 80% band at each step ahead, before the network stretches it
     offsets: list[float]  # each level's quantile, in those stretched reaches from the median
     trust: float = 1.0  # how much of the encoder's shift of the median to take
+    reading: Reading | None = None  # the earliest models lack this, and the next
+    fingerprints: list[Fingerprint] = []
     int8_keeps_score: bool = False

@@ -11,24 +11,23 @@ import numpy as np
 
 from padless.core.checkpoint import Checkpoint
 from padless.core.errors import PadlessError
-from padless.core.settings import SeriesEncoderSettings, check_positive
-from padless.data.series.read import Series, read_series
+from padless.core.settings import SeriesEncoderSettings
+from padless.data.series import read
 from padless.tasks.forecast.backtest import LEVELS, MEDIAN, chance_of_gains
 from padless.tasks.forecast.examples import Origins
 from padless.tasks.forecast.linear import MOST_FITTED, MOST_VALUES, Fit, Sample, ridge
+from padless.tasks.forecast.periods import layout_of, long_enough_to_train, periods_of
 from padless.tasks.forecast.result import understood
+from padless.tasks.forecast.seen import fingerprints
 from padless.tasks.forecast.settings import ForecastSettings, Layout
 from padless.tasks.forecast.windows import Batch, Windows, channel_deviations, to_arrays
 from padless.torch.series_encoder import SeriesEncoder
 from padless.training import session, sizing
 from padless.training.session import Session
 
-SHARES = 0.65, 0.15  # for training and validation; the rest is the backtest's
-LONGEST_HORIZON = 2000
-PATCHES, WINDOWS_IN_A_BATCH = 16, 128
+WINDOWS_IN_A_BATCH = 128
 MOST_VALIDATED = 4000  # windows, at each check
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 8, 100, 800  # with no budget
-READING = "target", "time", "series", "covariate", "date_order", "decimal"
 
 
 class Banded(Protocol):
@@ -43,7 +42,7 @@ Model = TypeVar("Model", bound=Banded)
 def train(
     task: type[Model], source: object, horizon: int, split: Sequence[int] | None, **options: Any
 ) -> Model:
-    reading = {name: options.pop(name, None) for name in READING}
+    reading = {name: options.pop(name, None) for name in read.OPTIONS}
     return session.train(task, partial(_fit, task, source, reading, horizon, split), **options)
 
 
@@ -55,20 +54,21 @@ def _fit(
     split: Sequence[int] | None,
     run: Session,
 ) -> Model:
-    options, series = run.options, read_series(source, encoding=run.encoding, **reading)
+    options, series = run.options, read.read_series(source, encoding=run.encoding, **reading)
     run.say(understood(series))
     if run.start_from is not None or options.pick("vocab_size", "decoder_layers", "positions"):
         raise PadlessError(
             "--from, --vocab-size, --decoder-layers and --positions do not apply to forecasting"
         )
-    trained, seen, tested = _periods(series, horizon, split)
+    series = long_enough_to_train(series, horizon, split)
+    trained, seen, tested = periods_of(series, horizon, split)
     checksum = zlib.crc32(
         np.ascontiguousarray(series.values).data, zlib.crc32(series.times([0, 1]).tobytes())
     )
     run.note_data("training", series.name, len(series), f"{checksum:08x}")
     run.depends_on(horizon=int(horizon), split=[int(trained), int(seen - trained), int(tested - seen)])
     known = replace(series, values=series.values[..., :seen])
-    layout = _layout(known, horizon, trained, series.are_prices)
+    layout = layout_of(series, horizon, trained)
     arrays, deviations = to_arrays(known, layout), channel_deviations(known, trained)
     windows, first = Windows(arrays), min(layout.lookback, trained // 4)  # earlier windows are mostly padding
     learned, checked = windows.within(first, trained), windows.within(trained, seen, MOST_VALIDATED)
@@ -103,6 +103,8 @@ def _fit(
         left_out=(int(series.times(tested)), int(series.times(len(series) - 1)))
         if tested < len(series)
         else None,
+        reading=series.reading,
+        fingerprints=fingerprints(known),
         reach=reach.tolist(),
         offsets=(LEVELS - 0.5).tolist(),
     )
@@ -153,40 +155,6 @@ def _first_checkpoint(batch: Batch, linear: Fit, run: Session) -> Checkpoint:
     saved.weights |= {"linear.weight": np.ascontiguousarray(linear.weight.T), "linear.bias": linear.bias}
     saved.weights["head.weight"][:] = 0  # so that training starts from the linear forecast
     return saved
-
-
-def _periods(series: Series, horizon: int, split: Sequence[int] | None) -> tuple[int, int, int]:
-    """The steps at which training, validation and the backtest end."""
-    check_positive(horizon=horizon)
-    if horizon > LONGEST_HORIZON:
-        raise PadlessError(f"--horizon may be at most {LONGEST_HORIZON:,} steps, not {horizon:,}")
-    least = 24 + 2 * horizon, horizon + 2, horizon
-    if split is None:
-        needed = int(max(least[0] / SHARES[0], least[1] / SHARES[1])) + 1
-        if len(series) < needed:
-            raise PadlessError(
-                f"{series.name} has {len(series):,} steps, too few to train for a horizon of {horizon:,} "
-                "and test it: "
-                f"that takes {needed:,}. Lower --horizon, or give more rows."
-            )
-        return round(SHARES[0] * len(series)), round(sum(SHARES) * len(series)), len(series)
-    if (
-        len(split) != 3
-        or any(size < floor for size, floor in zip(split, least, strict=False))
-        or sum(split) > len(series)
-    ):
-        raise PadlessError(
-            f"--split takes the steps for training, validation and the backtest: at least {least}, and "
-            f"at most {len(series):,} in all, not {tuple(split)}"
-        )
-    return split[0], split[0] + split[1], sum(split)
-
-
-def _layout(series: Series, horizon: int, trained: int, are_prices: bool) -> Layout:
-    seasons = tuple(season for season in series.calendar.seasons if 3 * season <= trained)
-    wanted = 64 if are_prices else max(5 * horizon, 96, *(3 * season for season in seasons if season <= 200))
-    lookback = max(min(sizing.power_of_two(wanted), 512, 2 ** int(np.log2(trained / 6))), 4)
-    return Layout(lookback, max(lookback // PATCHES, 4 if lookback > 8 else 2), horizon, are_prices, seasons)
 
 
 def _trust(model: Banded, layout: Layout, valid: Sample) -> float:

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from padless.core.packing import Packing
-from padless.data.series.read import Series
+from padless.data.series.series import Series
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.settings import Layout
 
@@ -38,7 +38,7 @@ class Batch:
 
 def channel_deviations(series: Series, steps: int) -> np.ndarray:
     """Over the first steps; over all for a channel that starts later, whose errors only are scaled by it."""
-    values = np.ma.masked_invalid(series.values[:, : len(series.targets)].reshape(-1, len(series)))
+    values = np.ma.masked_invalid(series.channels)
     early = values[:, : max(steps, 1)].std(1).filled(0)
     found = np.where(early > 0, early, values.std(1).filled(0))
     return np.where(found > 0, found, 1.0)
@@ -61,15 +61,14 @@ def recent_mean(values: np.ndarray, half_life: float) -> np.ndarray:
 def to_arrays(series: Series, layout: Layout) -> dict[str, np.ndarray]:
     """What `Windows` is built from. A channel is one target of one series."""
     count = len(series.targets)
-    observed = series.values[:, :count].reshape(-1, len(series))
-    observed = np.log(observed) if layout.are_prices else observed
+    observed = np.log(series.channels) if layout.are_prices else series.channels
     sizes = np.abs(np.diff(observed, prepend=np.nan))
     covariates = np.repeat(carry_forward(series.values[:, count:]), count, 0)
     return {
         "observed": np.ascontiguousarray(observed),
         "volatility": np.mean([recent_mean(sizes, half_life) for half_life in HALF_LIVES], 0),
         "covariates": np.nan_to_num(covariates),
-        "first_number": np.array([series.first_number]),
+        "numbers": series.numbers(np.arange(len(series) + 1)),
         "layout": np.frombuffer(msgspec.json.encode(layout), np.uint8).copy(),
     }
 
@@ -80,7 +79,7 @@ class Windows:
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.layout = layout = msgspec.json.decode(arrays["layout"].tobytes(), type=Layout)
         self.observed, self.volatility = arrays["observed"], arrays["volatility"]
-        self.first_number, is_known = int(arrays["first_number"][0]), ~np.isnan(self.observed)
+        self.numbers, is_known = arrays["numbers"], ~np.isnan(self.observed)
         self.starts, self.ends = is_known.argmax(1), is_known.shape[1] - is_known[:, ::-1].argmax(1)
         # Before its start a series is taken to have stood still; no origin lies there.
         firsts = np.nan_to_num(np.take_along_axis(self.observed, self.starts[:, None], 1))
@@ -115,7 +114,7 @@ class Windows:
             self.past[channels, origins],
             self.volatility[channels, origins - 1][:, None],
             self._covariates[channels, :, origins][..., 1:],
-            self.first_number + origins[:, None],
+            self.numbers[origins, None],
         )
         return Batch(history, patches, (self.future[channels, origins] - centre) / scale, centre, scale)
 
