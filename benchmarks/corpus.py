@@ -32,7 +32,7 @@ def prepare(folder: Path) -> tuple[float, float]:
     command = "-m", "padless", "train", "translate", *files, "--out", folder / "model", "--steps", STEPS
     process = measure.start(*command, "--device", "cpu")
     while process.poll() is None:
-        if ready is None and (folder / "model" / ".padless-run" / "plan.json").exists():
+        if ready is None and (folder / "model" / "training-metrics.jsonl").exists():
             ready = time.perf_counter() - began
         with suppress(psutil.Error):
             parent = psutil.Process(process.pid)

@@ -72,7 +72,7 @@ def training(trial: Trial, sides: list[list[str]]) -> dict:
         examples="padless.tasks.translate.examples:Pairs",
         recipe=Recipe(batch_tokens=trial.batch_tokens, learning_rate=1e-3, weight_decay=0.01),
         machine=Machine.choose(trial.device, "bfloat16", None),
-        status=TrainerState(schedule=Schedule(may_end_early=False)),
+        state=TrainerState(schedule=Schedule(may_end_early=False)),
         steps=10**6,
         deadline=None,
         tokens_at_once=10**9,

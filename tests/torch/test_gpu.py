@@ -92,7 +92,7 @@ def test_a_training_step_reads_nothing_back_from_the_device(monkeypatch):
         examples="padless.tasks.translate.examples:Pairs",
         recipe=RECIPE,
         machine=Machine("meta", "float32", 1),
-        status=TrainerState(schedule=Schedule(False)),
+        state=TrainerState(schedule=Schedule(False)),
         steps=100,
         deadline=None,
         tokens_at_once=40,
@@ -101,7 +101,7 @@ def test_a_training_step_reads_nothing_back_from_the_device(monkeypatch):
     )
     start, arrays = to_checkpoint(Transformer(20, **SIZE, positions="rotary")), random_arrays(30)
     trainer = Trainer(Job(plan, start, arrays, arrays), Team())
-    trainer.status.step = 31
+    trainer.state.step = 31
     trainer.step(np.arange(9), lambda: False)
     with pytest.raises(RuntimeError, match="meta"):  # the reading that is due now and then
         trainer.step(np.arange(9), lambda: False)

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 from padless import Classifier, Translator
 from padless.data import spool, word_cache
-from padless.data.arrays import map_arrays, write_arrays
+from padless.data.arrays import ArrayStore, map_file
 from padless.training import data as preparing
 from padless.training.data import in_pieces
 
@@ -61,11 +61,17 @@ def test_a_spool_gives_back_the_chosen_examples_with_their_lines(examples, data)
     assert list(some.sample(3)) == [examples[line - 1] for line in some.sample(3).lines]
 
 
-def test_arrays_written_in_blocks_are_numpys_own_files(tmp_path):
-    rows = np.arange(3000, dtype=np.int32).reshape(-1, 3)[:, ::2]
-    write_arrays([{"rows": part, "none": np.zeros(0)} for part in np.split(rows, [0, 9])], tmp_path)
-    assert_array_equal(np.load(tmp_path / "rows.npy"), rows, strict=True)
-    assert map_arrays(tmp_path)["none"].shape == (0,)
+def test_stored_arrays_come_back_and_have_no_names(tmp_path):
+    rows, loose = np.arange(3000, dtype=np.int32).reshape(-1, 3)[:, ::2], {"odd": np.ones(3, bool)}
+    loose |= {"scalar": np.array(2.5), "empty": np.zeros((0, 2)), "turned": rows.T}
+    with ArrayStore(tmp_path) as store:
+        mapped = store.concatenate({"rows": part, "none": np.zeros(0)} for part in np.split(rows, [0, 9]))
+        places = store.put(mapped | loose)
+        contents = [map_file(file) for file in store.files]
+        assert sum(map(len, contents)) < 2.1 * rows.nbytes  # what was mapped is not written again
+        assert not list(tmp_path.iterdir())
+    for name, expected in ({"rows": rows, "none": np.zeros(0)} | loose).items():
+        assert_array_equal(places[name].view(contents), expected, strict=True)
 
 
 @given(st.lists(st.integers(1, 50), max_size=99), st.integers(1, 500))

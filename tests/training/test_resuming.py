@@ -5,7 +5,7 @@ import pickle
 import shutil
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -35,14 +35,15 @@ def at_step(number, act=lambda trainer: signal.raise_signal(signal.SIGINT)):
 
     def watched(trainer, batch, *rest):
         seen.append(batch.tolist())
-        if trainer.status.step + 1 == number:
+        if trainer.state.step + 1 == number:
             act(trainer)
         return step(trainer, batch, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loop.Trainer, "step", watched)
         patch.setattr(launch, "count_workers", lambda job: 0)
-        yield seen
+        with suppress(KeyboardInterrupt):
+            yield seen
 
 
 def metrics(folder):
@@ -54,8 +55,9 @@ def test_a_resume_in_mid_epoch_sees_the_same_batches_and_ends_with_the_same_weig
     with at_step(0) as expected:
         whole = train(out="whole")
     with at_step(7) as before:
-        assert train().card["ended_by"] == "an interrupt"
-    assert 0 < read_header(Path("m")).status.epochs % 1 < 1
+        train()
+    assert checkpoint.read("m").config.training["ended_by"] == "an interrupt"
+    assert 0 < read_header(Path("m")).state.epochs % 1 < 1
     with at_step(0) as after:
         resumed = train(resume=True)
     assert (len(before), before + after) == (7, expected)
@@ -73,7 +75,7 @@ def test_early_stopping_counts_on_across_a_resume(home, phrasebook):
         whole = train(out=None, **options)
     with at_step(whole.card["steps"] * 3 // 4):
         train(**options)
-    assert read_header(Path("m")).status.schedule.checks_since_best > 0
+    assert read_header(Path("m")).state.schedule.checks_since_best > 0
     with at_step(0):
         resumed = train(resume=True, **options)
     assert (resumed.card["ended_by"], resumed.card["steps"]) == ("validation", whole.card["steps"])
@@ -121,14 +123,14 @@ def test_a_batch_in_pieces_gives_the_same_steps(home):
 def test_time_asleep_is_not_spent(home, monkeypatch):
     def sleep(trainer):
         trainer.ticked -= 8 * 3600
-        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGINT)
 
     with at_step(3, sleep):
         train(steps=None, minutes=60)
-    before = read_header(Path("m")).status
+    before = read_header(Path("m")).state
     with at_step(6):
         train(steps=None, resume=True)
-    after = read_header(Path("m")).status
+    after = read_header(Path("m")).state
     assert (after.step, after.allowed_seconds) == (6, before.allowed_seconds)
     assert loop.LONGEST_STEP <= before.seconds < after.seconds < 1800
 
@@ -142,7 +144,8 @@ class TestAnUnfinishedRun:
     def test_changes_are_named_and_harm_nothing(self):
         state = Path("m", STATE).read_bytes()
         for options, message in [
-            ({"steps": 30, "seed": 4}, "steps was 20, and is now 30; seed was 0, and is now 4"),
+            ({"steps": 30, "seed": 4}, "seed was 0, and is now 4"),
+            ({"steps": 19}, "can only grow. Give more than 20"),
             ({"num_heads": 2}, "num_heads was 4, and is now 2"),
             ({"valid": ("a.en", "a.de")}, "validation data was not given, and is now 175 rows"),
             ({"resume": False}, "unfinished run. Carry on with --resume"),
@@ -159,14 +162,15 @@ class TestAnUnfinishedRun:
             train(resume=True)
         assert Path("m", STATE).read_bytes() == state
 
-    @pytest.mark.parametrize("kept", [True, False])
-    def test_the_texts_are_tokenised_again_only_if_the_cache_is_gone(self, kept, monkeypatch):
-        calls, encode = [], padless.Tokenizer.encode
-        monkeypatch.setattr(padless.Tokenizer, "encode", lambda *both: calls.append(both[1]) or encode(*both))
-        if not kept:
-            shutil.rmtree(Path("m", checkpoint.WORKSPACE))
-        assert train(resume=True).card["steps"] == 20
-        assert any(len(texts) > 100 for texts in calls) != kept
+    def test_its_folder_holds_the_model_and_the_state_and_none_of_the_texts(self):
+        assert {path.name for path in Path("m").iterdir()} == {*checkpoint.FILES[:3], STATE, METRICS, CURVES}
+
+    def test_the_texts_that_an_earlier_version_left_are_removed_even_by_a_refused_run(self):
+        Path("m/.padless-run/train").mkdir(parents=True)
+        Path("m/.padless-run/train/source_ids.npy").touch()
+        with pytest.raises(PadlessError, match="unfinished run"):
+            train()
+        assert not list(Path("m").glob(".*"))
 
     def test_a_finished_run_is_left_as_it_is(self):
         train(resume=True)

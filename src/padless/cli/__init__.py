@@ -1,15 +1,21 @@
 """Arguments in, text out. Frameworks are imported inside the commands, so that `--help` answers at once."""
 
 import gc
+import math
 import os
+import signal
 import sys
+import threading
+import time
 import warnings
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
 from padless.cli import attention, demo, export, forecast, run, train
 from padless.core.errors import PadlessError
+from padless.core.signals import ECHO_SECONDS, STOPPING, Stopped
 
 app = typer.Typer(
     help="Train and run Transformers on your own files, fast, on the machine you have.",
@@ -35,15 +41,16 @@ for command in (
 
 
 def main() -> None:
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Importing PyTorch makes a million objects, and collecting among them is a fifth of a short command.
     gc.set_threshold(200_000)
     warnings.showwarning = _show_notice
     try:
-        try:
-            app(prog_name="padless")
-        finally:
-            sys.stdout.flush()  # left until Python exits, a closed pipe could not be caught
+        with _ending_on_signals():
+            try:
+                app(prog_name="padless")
+            finally:
+                sys.stdout.flush()  # left until Python exits, a closed pipe could not be caught
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for what is still buffered
         sys.exit(1)
@@ -55,5 +62,35 @@ def main() -> None:
         gc.freeze()
 
 
-def _show_notice(message: Any, *_: Any, **__: Any) -> None:
+@contextmanager
+def _ending_on_signals() -> Iterator[None]:
+    """Ctrl-C and SIGTERM unwind the command, which removes half-written files, and then set its status."""
+    received: dict[int, float] = {}  # when each last came
+
+    def stop(number: int, _: object) -> None:
+        if time.monotonic() - received.get(number, -math.inf) > ECHO_SECONDS:  # an echo would cut that short
+            received[number] = time.monotonic()
+            raise Stopped(number)
+
+    def raise_again(dropped: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception that lands in a finaliser, or in a callback from C."""
+        if not isinstance(dropped.exc_value, Stopped):
+            sys.__unraisablehook__(dropped)
+            return
+        timer = threading.Timer(1.2 * ECHO_SECONDS, os.kill, [os.getpid(), next(iter(received))])
+        timer.daemon = True
+        timer.start()
+
+    sys.unraisablehook = raise_again
+    for number in STOPPING:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        if received:  # even if a library has turned the exception into one of its own
+            raise Stopped(next(iter(received)))
+
+
+def _show_notice(message: object, *_: object, **__: object) -> None:
     print(f"note: {message}", file=sys.stderr)

@@ -16,7 +16,6 @@ app = Typer(
     no_args_is_help=True,
 )
 
-INTERRUPTED = 130  # the shell's status for Ctrl-C
 Valid = Annotated[Path | None, Option(metavar="FILE", help="[default: held out of training]")]
 
 
@@ -28,7 +27,9 @@ def training_options(
         str | None, Option("--from", metavar="MODEL", help="Fine-tune this folder or Hugging Face model.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in the --out folder.")] = False,
-    resume: Annotated[bool, Option("--resume", help="Carry on the run in the --out folder.")] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Carry on the run in --out, with a larger budget if given.")
+    ] = False,
     save_minutes: Annotated[float | None, Option(help="Between saves. [default: 3]")] = None,
     tensorboard: Annotated[Path | None, Option(metavar="DIR", help="Write its events here.")] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
@@ -56,17 +57,17 @@ def training_options(
 
 def train_and_show(task: str, *inputs: Any, as_json: bool, **options: Any) -> None:
     began = time.time()  # before PyTorch is imported
-    from padless.core import checkpoint
     from padless.training.parallel import allocator, cluster
     from padless.training.state import DIVERGED
 
+    def show_card(card: dict[str, object]) -> None:
+        show({"model": str(options["out"])} | card, as_json)
+
     if cluster.is_launched():  # this process is then a worker, and is ours
         allocator.tune()
-    card = getattr(padless, task).train(*inputs, began=began, **options).card
-    if cluster.is_first():
-        show({"model": str(options["out"])} | card, as_json)
-    if status := {checkpoint.INTERRUPTED: INTERRUPTED, DIVERGED: 1}.get(card["ended_by"]):
-        raise Exit(status)
+    model = getattr(padless, task).train(*inputs, began=began, show_card=show_card, **options)
+    if model.card["ended_by"] == DIVERGED:
+        raise Exit(1)
 
 
 @app.command()

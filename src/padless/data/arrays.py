@@ -1,46 +1,87 @@
-"""Arrays as `.npy` files that are written a block at a time and then mapped into memory."""
+"""Arrays in temporary files that are mapped into memory, so that they may be larger than it."""
 
+import mmap
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple, Self
 
 import numpy as np
-from numpy.lib import format as npy
 
 Arrays = dict[str, np.ndarray]
+ALIGNMENT = 64  # bytes
 
 
-def write_arrays(blocks: Iterable[Mapping[str, np.ndarray]], folder: Path) -> dict[str, int]:
-    """A file for each name, with the blocks' arrays of that name one after another. Gives their lengths."""
-    folder.mkdir(exist_ok=True)
-    files: dict[str, tuple[IO[bytes], dict[str, Any]]] = {}
-    file: IO[bytes]
-    header: dict[str, Any]
-    with ExitStack() as opened:
+class Place(NamedTuple):
+    """Where an array lies among a store's files."""
+
+    file: int
+    offset: int
+    dtype: str
+    shape: tuple[int, ...]
+
+    def view(self, contents: list[bytes | mmap.mmap]) -> np.ndarray:
+        return np.ndarray(self.shape, self.dtype, contents[self.file], self.offset)
+
+
+class ArrayStore:
+    """Its files hold the user's texts, so they have no names: nobody else can open them, and the system
+    frees them once they are closed and no longer mapped, even if the process is killed.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        """They take their room on the disk of `folder`, or else of the temporary folder."""
+        self.files: list[IO[bytes]] = []  # those that places refer to
+        self._folder, self._closing = folder, ExitStack()
+        self._mapped: list[tuple[np.ndarray, Place]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._mapped.clear()
+        self._closing.close()
+
+    def new_file(self) -> IO[bytes]:
+        return self._closing.enter_context(tempfile.TemporaryFile(dir=self._folder))
+
+    def concatenate(self, blocks: Iterable[Mapping[str, np.ndarray]]) -> Arrays:
+        """For each name, the blocks' arrays of that name one after another. They are read-only."""
+        places: dict[str, Place] = {}
         for block in blocks:
             for name, rows in block.items():
-                if name not in files:
-                    file = opened.enter_context((folder / f"{name}.npy").open("wb"))
-                    header = {"descr": rows.dtype.str, "fortran_order": False, "shape": (0, *rows.shape[1:])}
-                    npy.write_array_header_1_0(file, header)  # it leaves room for the first axis to grow
-                    files[name] = file, header
-                file, header = files[name]
-                file.write(rows.astype(header["descr"], copy=False).tobytes())
-                header["shape"] = (header["shape"][0] + len(rows), *rows.shape[1:])
-        for file, header in files.values():
-            file.seek(0)
-            npy.write_array_header_1_0(file, header)
-            file.flush()
-            os.fsync(file.fileno())
-    return {name: header["shape"][0] for name, (_, header) in files.items()}
+                if name not in places:
+                    places[name] = Place(len(self.files), 0, rows.dtype.str, (0, *rows.shape[1:]))
+                    self.files.append(self.new_file())
+                place = places[name]
+                self.files[place.file].write(rows.astype(place.dtype, copy=False).tobytes())
+                places[name] = place._replace(shape=(place.shape[0] + len(rows), *rows.shape[1:]))
+        arrays = {}
+        for name, place in places.items():
+            arrays[name] = np.ndarray(place.shape, place.dtype, map_file(self.files[place.file]))
+            self._mapped.append((arrays[name], place))
+        return arrays
+
+    def put(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Place]:
+        """Write those that are not in its files already."""
+        file, places = self.new_file(), {}
+        for name, array in arrays.items():
+            place = next((place for mapped, place in self._mapped if mapped is array), None)
+            if place is None:
+                place = Place(len(self.files), file.tell(), array.dtype.str, array.shape)
+                file.write(array.tobytes())
+                file.write(bytes(-file.tell() % ALIGNMENT))
+            places[name] = place
+        file.flush()
+        self.files.append(file)
+        return places
 
 
-def map_arrays(folder: Path) -> Arrays:
+def map_file(file: IO[bytes]) -> bytes | mmap.mmap:
     """Read-only. Processes that map one file share its memory, and the system may take that back."""
-    return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
-
-
-def is_mapped(array: np.ndarray) -> bool:
-    return isinstance(array.base, np.memmap)
+    file.flush()
+    if os.fstat(file.fileno()).st_size == 0:  # which cannot be mapped
+        return b""
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

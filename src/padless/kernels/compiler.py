@@ -1,7 +1,9 @@
 """How kernels are compiled."""
 
 import hashlib
+import pickle
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -36,16 +38,23 @@ class _CacheFiles(IndexDataCacheFile):
     kernel calls into, and processes that compile at the same time can claim the same numbered file.
     """
 
-    def save(self, key: Any, data: Any) -> None:
-        with suppress(OSError):  # such as a full disk
-            self._save_data(self._name(key), data)
+    def save(self, key: object, data: object) -> None:
+        content, path = self._dump(data), self._data_path(self._name(key))
+        with suppress(OSError), self._open_for_write(path) as file:  # the disk may be full
+            file.write(_checksum(content) + content)
 
-    def load(self, key: Any) -> Any:
-        try:
-            return self._load_data(self._name(key))
-        except OSError:
-            return None
+    def load(self, key: object) -> object:
+        """None, and so compiled again, unless the file is whole. Damaged machine code could do anything."""
+        with suppress(OSError):
+            stored = Path(self._data_path(self._name(key))).read_bytes()
+            if stored[:4] == _checksum(stored[4:]) and stored[4:]:
+                return pickle.loads(stored[4:])
+        return None
 
-    def _name(self, key: Any) -> str:
+    def _name(self, key: object) -> str:
         digest = hashlib.sha256(f"{key} {_SOURCES.hexdigest()} {numba.__version__} {sys.version}".encode())
         return f"{self._index_name.removesuffix('.nbi')}.{digest.hexdigest()[:24]}.nbc"
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)

@@ -1,10 +1,14 @@
 """What this processor can do, as the kernel compiler sees it. `NUMBA_CPU_FEATURES` caps it."""
 
+import platform
+import sys
 from functools import cache
+from pathlib import Path
 
-from llvmlite import binding
 from numba import config
 from numba.core.codegen import get_host_cpu_features
+
+CPU_INFO = Path("/proc/cpuinfo")
 
 
 @cache
@@ -12,9 +16,16 @@ def has(feature: str) -> bool:
     """By LLVM's name for the feature."""
     if config.CPU_FEATURES is not None:
         return f"+{feature}" in config.CPU_FEATURES.split(",")
-    # LLVM may list no features for Apple's processors, all of which have dot products.
-    is_apples = feature == "dotprod" and binding.get_host_cpu_name().startswith("apple-m")
-    return is_apples or f"+{feature}" in get_host_cpu_features().split(",")
+    if feature == "dotprod" and _has_arm_dot_products():
+        return True
+    return f"+{feature}" in get_host_cpu_features().split(",")
+
+
+def _has_arm_dot_products() -> bool:
+    """LLVM does not list them on Linux, whose own name for them is `asimddp`, nor on Apple's processors."""
+    if platform.machine() not in ("aarch64", "arm64"):
+        return False
+    return sys.platform == "darwin" or (CPU_INFO.exists() and b"asimddp" in CPU_INFO.read_bytes().split())
 
 
 def int8_instructions() -> str:

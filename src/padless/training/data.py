@@ -1,19 +1,16 @@
 """From a task's texts to the arrays that workers share, and from those to each step's batch."""
 
 import math
-import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from padless.core.errors import PadlessError
 from padless.core.packing import Packed, offsets_of
-from padless.data.arrays import Arrays, map_arrays, write_arrays
+from padless.data.arrays import Arrays
 from padless.data.spool import Example, Spool
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 1000
@@ -43,21 +40,11 @@ def sample_texts(
     return (text[:LONGEST_SAMPLED] for text in texts), sum(map(len, texts)) * len(examples) / len(sample)
 
 
-def encode_once(examples: Spool, encode: Encode, folder: Path, key: str) -> Arrays:
-    """`encode(lines, examples)` of every block, unless the folder holds that from a run with this `key`."""
-    stamp = folder / ".complete"
-    if not stamp.exists() or stamp.read_text() != key:
-        shutil.rmtree(folder, ignore_errors=True)
-        write_arrays(_in_parallel(encode, examples.blocks()), folder)
-        stamp.write_text(key)
-    return map_arrays(folder)
-
-
-def _in_parallel(encode: Encode, blocks: Iterable[Any]) -> Iterator[Arrays]:
-    """`Executor.map` would read every block before it gave a result."""
+def encoded_blocks(examples: Spool, encode: Encode) -> Iterator[Arrays]:
+    """`encode(lines, examples)` of each block. `Executor.map` would read them all before it gave one."""
     with ThreadPoolExecutor(BLOCKS_AT_ONCE) as pool:
         pending: deque[Future[Arrays]] = deque()
-        for block in blocks:
+        for block in examples.blocks():
             pending.append(pool.submit(encode, *block))
             if len(pending) > BLOCKS_AT_ONCE:
                 yield pending.popleft().result()

@@ -1,7 +1,6 @@
-"""A run's hold on its `--out` folder, and the hidden folder in it where tokenised data is kept."""
+"""A run's hold on its `--out` folder."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,18 +14,17 @@ from padless.training.state import STATE
 
 
 @contextmanager
-def workspace(out: Path | None, replace: bool) -> Iterator[Path]:
-    """It lasts as long as the run can be resumed. The system frees the lock however the process ends."""
-    if out is None:
-        with tempfile.TemporaryDirectory(prefix="padless-", ignore_cleanup_errors=True) as temporary:
-            yield Path(temporary)
-        return
+def claim_folder(out: Path, replace: bool) -> Iterator[None]:
+    """Make it, and lock it against other runs. The system frees the lock however the process ends."""
     checkpoint.check_destination(out, overwrite=True)
-    folder, lock = out / checkpoint.WORKSPACE, out / f"{checkpoint.WORKSPACE}.lock"
+    # Earlier versions kept the tokenised texts in that folder.
+    old_cache, lock = out / checkpoint.WORKSPACE, out / f"{checkpoint.WORKSPACE}.lock"
+    was_killed = lock.exists() or old_cache.exists()
     with ExitStack() as undo:
-        for made in [path for path in (*reversed(out.parents), out) if not path.exists()]:
-            made.mkdir(exist_ok=True)
-            undo.callback(_remove_if_empty, made)
+        for folder in (*reversed(out.parents), out):
+            if not folder.exists():
+                undo.callback(_remove_if_empty, folder)
+                folder.mkdir(exist_ok=True)
         try:
             undo.enter_context(FileLock(lock, blocking=False))
         except Timeout:
@@ -35,6 +33,10 @@ def workspace(out: Path | None, replace: bool) -> Iterator[Path]:
             ) from None
         undo.callback(_remove_lock, lock)
         checkpoint.finish_saving(out)
+        for abandoned in old_cache, *out.glob(f"{checkpoint.UNFINISHED}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        if was_killed:
+            _remove_metrics_of_no_model(out)
         if not replace and (out / STATE).exists():
             raise PadlessError(
                 f"{out} is not empty: it holds an unfinished run. Carry on with --resume, or start again "
@@ -42,20 +44,16 @@ def workspace(out: Path | None, replace: bool) -> Iterator[Path]:
             )
         checkpoint.check_destination(out, replace)
         taken = [name for name in (METRICS, CURVES, STATE) if (out / name).exists()]
-        if taken and not folder.exists() and not checkpoint.is_ours(out):
+        if taken and not checkpoint.is_ours(out):
             raise checkpoint.not_ours(out, taken)
-        for abandoned in out.glob(f"{checkpoint.UNFINISHED}*"):
-            shutil.rmtree(abandoned)
-        folder.mkdir(exist_ok=True)
-        undo.callback(_tidy, out)
-        yield folder
+        undo.callback(_remove_metrics_of_no_model, out)
+        yield
 
 
-def _tidy(out: Path) -> None:
-    if not (out / STATE).exists():
-        shutil.rmtree(out / checkpoint.WORKSPACE, ignore_errors=True)
+def _remove_metrics_of_no_model(out: Path) -> None:
     if not checkpoint.is_ours(out):
-        (out / METRICS).unlink(missing_ok=True)
+        for name in METRICS, CURVES:
+            (out / name).unlink(missing_ok=True)
 
 
 def _remove_lock(lock: Path) -> None:

@@ -108,8 +108,9 @@ class Optimiser:
             self._muon(rate, *matrices)
         self._adamw(number, rate, grads[self.rest], divisor)
         stride = 1 if number <= 32 else 4  # by then the average is long enough to do with every fourth
-        for place in self.places if number % stride == 0 else []:
-            self.average[place].lerp_(self.weights[place], stride / (stride + AVERAGE_OVER * number))
+        if number % stride == 0:
+            for place in self.places:
+                self.average[place].lerp_(self.weights[place], stride / (stride + AVERAGE_OVER * number))
         self.team.clear_gradients(self.places)
         self.team.meet()
 

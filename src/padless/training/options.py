@@ -41,7 +41,7 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     tokens_at_once: int | None = None
 
     @classmethod
-    def chosen(cls, given: dict[str, Any], config: File | None = None) -> dict[str, Any]:
+    def chosen(cls, given: dict[str, object], config: File | None = None) -> dict[str, object]:
         """Those `given`, and for the rest those in the TOML file `config`; checked, and with no defaults."""
         given = {name: value for name, value in given.items() if value is not None}
         filed = {} if config is None else read_settings(config, cls._checked)

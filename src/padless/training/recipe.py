@@ -32,6 +32,10 @@ class Schedule:
     best_step: int = 0
     checks_since_best: int = 0
     stalled_at: int | None = None
+    # A run that is given a larger budget rises, holds and falls again over the part that was added.
+    first_step: int = 0
+    first_second: float = 0.0
+    first_rate: float = 0.0  # from which it rises
 
     def note(self, step: int, valid_loss: float) -> None:
         self.checks_since_best += 1
@@ -47,5 +51,5 @@ class Schedule:
 
     def rate(self, step: int, spent: float) -> float:
         """As a share of the peak. `spent` is the share of the budget that is gone, or 0 with none."""
-        rising = max((step + 1) / LONGEST_WARM_UP, spent / WARM_UP)
+        rising = max(self.first_rate, (step + 1 - self.first_step) / LONGEST_WARM_UP, spent / WARM_UP)
         return max(0.0, min(rising, 1.0, (1 - spent) / DECAY) * (1 - self.wound_down(step)))

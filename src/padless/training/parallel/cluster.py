@@ -5,16 +5,15 @@ The first one reads the data and writes the model. The others get the job from i
 
 import atexit
 import os
-import tempfile
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache
-from pathlib import Path
-from typing import Any
+from tempfile import NamedTemporaryFile
+from typing import IO, TypeVar
 
 import msgspec
 import torch
@@ -31,13 +30,11 @@ PATIENCE = timedelta(minutes=10)
 PATIENCE_FOR_THE_FIRST = timedelta(days=2)  # but for the first while it reads the data or scores the model
 BYTES_AT_ONCE = 2**24
 
+Told = TypeVar("Told")
+
 
 def is_launched() -> bool:
     return dist.is_torchelastic_launched() and int(os.environ["WORLD_SIZE"]) > 1
-
-
-def is_first() -> bool:
-    return not is_launched() or os.environ["RANK"] == "0"
 
 
 def was_restarted() -> bool:
@@ -65,6 +62,7 @@ class Cluster(Team):
         if self._has_gpu:
             torch.cuda.set_device(machine.device)
         self._first_here = int(os.environ["RANK"]) - place
+        self._neighbours = neighbours  # the workers on this machine
         with _in_contact():
             self._hosts, self._patient = _group("gloo", PATIENCE), _group("gloo", PATIENCE_FOR_THE_FIRST)
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
@@ -91,55 +89,56 @@ class Cluster(Team):
             for buffer in buffers:
                 dist.broadcast(buffer, 0, group=self._devices)
 
-    def send(self, folder: Path) -> None:
-        """From the first worker, while the others `receive`. Hidden files stay behind."""
-        names = [path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()]
+    def share(self, files: Sequence[IO[bytes]], closing: ExitStack) -> list[IO[bytes]]:
+        """Each machine's one copy of the first worker's files. The other workers give none."""
         with _in_contact():
-            self._tell(0, {name: (folder / name).stat().st_size for name in names})
-            for rank in self._places(folder):
-                for name in names if rank else []:
-                    with (folder / name).open("rb") as file:
-                        while data := bytearray(file.read(BYTES_AT_ONCE)):
+            sizes = self._tell(0, [file.seek(0, os.SEEK_END) for file in files], list[int])
+            copies, leaders = self._files_of_this_machine(len(sizes), closing)
+            for number, size in enumerate(sizes):
+                for start in range(0, size, BYTES_AT_ONCE):
+                    data = bytearray(min(size - start, BYTES_AT_ONCE))
+                    if self.rank == 0:
+                        files[number].seek(start)
+                        data[:] = files[number].read(len(data))
+                        for rank in leaders[1:]:
                             dist.send(torch.frombuffer(data, dtype=torch.uint8), rank, self._patient)
-            dist.barrier(self._patient)  # every machine has its copy
-            dist.barrier(self._patient)  # and has opened what it needs
+                    elif self.rank in leaders:
+                        dist.recv(torch.frombuffer(data, dtype=torch.uint8), 0, self._patient)
+                    if self.rank in leaders and (self.rank or self._neighbours > 1):
+                        copies[number].write(data)
+                copies[number].flush()
+            dist.barrier(self._patient)
+        return copies
 
-    @contextmanager
-    def receive(self) -> Iterator[Path]:
-        """The first worker's folder, or this machine's one copy of it, which lasts until the block's end."""
-        with _in_contact():
-            sizes = self._tell(0)
-        with tempfile.TemporaryDirectory(prefix="padless-") as folder:
-            with _in_contact():
-                places = self._places(Path(folder))
-                for name, size in sizes.items() if self.rank == self._first_here else []:
-                    Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                    with Path(folder, name).open("wb") as file:
-                        for start in range(0, size, BYTES_AT_ONCE):
-                            data = torch.empty(min(size - start, BYTES_AT_ONCE), dtype=torch.uint8)
-                            dist.recv(data, 0, self._patient)
-                            file.write(data.numpy().data)
-                dist.barrier(self._patient)
-            yield Path(places[self._first_here])
-            with _in_contact():
-                dist.barrier(self._patient)
+    def _files_of_this_machine(self, count: int, closing: ExitStack) -> tuple[list[IO[bytes]], list[int]]:
+        """Empty files that all of its workers have open, and the rank of each machine's first worker.
 
-    def _places(self, folder: Path) -> dict[int, str]:
-        """Each machine's first worker, and its folder."""
-        mine = str(folder.absolute()) if self.rank == self._first_here else None
-        return {rank: place for rank in range(self.size) if (place := self._tell(rank, mine))}
+        They lose their names before anything is written to them.
+        """
+        with ExitStack() as named:
+            mine = []
+            if self.rank == self._first_here:
+                mine = [named.enter_context(NamedTemporaryFile(prefix="padless-")).name for _ in range(count)]
+            told = [self._tell(rank, mine, list[str]) for rank in range(self.size)]
+            flags = os.O_RDWR | getattr(os, "O_TEMPORARY", 0)  # without which Windows would not share them
+            files: list[IO[bytes]] = [
+                closing.enter_context(os.fdopen(os.open(name, flags), "r+b"))
+                for name in told[self._first_here]
+            ]
+            dist.barrier(self._patient)
+        return files, [rank for rank, names in enumerate(told) if names]
 
-    def _tell(self, rank: int, value: Any = None) -> Any:
+    def _tell(self, rank: int, value: Told, kind: type[Told]) -> Told:
         """That worker's value, as JSON: PyTorch's own calls for objects would unpickle it."""
         text = bytearray(msgspec.json.encode(value))
         dist.broadcast(size := torch.tensor(len(text)), rank, self._patient)
         text = text if rank == self.rank else bytearray(int(size))
         dist.broadcast(torch.frombuffer(text, dtype=torch.uint8), rank, self._patient)
-        return msgspec.json.decode(text)
+        return msgspec.json.decode(text, type=kind)
 
 
 @cache
-def _group(backend: str, patience: timedelta) -> Any:
+def _group(backend: str, patience: timedelta) -> dist.ProcessGroup:
     if not dist.is_initialized():
         store, rank, size = next(dist.rendezvous("env://", timeout=PATIENCE))
         store = dist.PrefixStore(_name_of_this_start(store, rank, size), store)

@@ -1,10 +1,9 @@
 """The workers of one run, as each of them sees the others."""
 
 import mmap
-from datetime import timedelta
+import socket
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 LINE = 16  # float32s in a cache line
@@ -58,10 +57,10 @@ class SharedMemoryTeam(Team):
     That is several times as fast as sending gradients through sockets.
     """
 
-    def __init__(self, rank: int, size: int, meeting: str, memory_file: int) -> None:
-        # Their parent notices a death at once, so no wait is too long: the run may just have been paused.
-        dist.init_process_group("gloo", meeting, timedelta(days=1000), rank=rank, world_size=size)
+    def __init__(self, rank: int, size: int, links: list[int], memory_file: int) -> None:
+        """`links` are sockets: the first worker has one to each other worker, and they have one to it."""
         self.rank, self.size = rank, size
+        self._links = [socket.socket(fileno=link) for link in links]
         self._unclaimed = torch.frombuffer(mmap.mmap(memory_file, 0), dtype=torch.float32)
         self._notes, self._half = self._claim(size, NOTES), 0
 
@@ -105,7 +104,15 @@ class SharedMemoryTeam(Team):
         self.meet()
 
     def meet(self) -> None:
-        dist.barrier()
+        """No wait is too long, as the run may have been paused. A worker that dies closes its link."""
+        if self.rank:
+            self._links[0].sendall(b".")
+        for link in self._links:
+            if not link.recv(1):
+                raise ConnectionError("another worker has stopped")
+        if self.rank == 0:
+            for link in self._links:
+                link.sendall(b".")
 
     def _claim(self, rows: int, columns: int) -> Tensor:
         stride = columns + -columns % LINE
