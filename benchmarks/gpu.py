@@ -20,9 +20,9 @@ from sentence_transformers import SentenceTransformer
 import padless
 from benchmarks.nn_transformer import Peer, sorted_batches
 from padless.core.packing import Packed
+from padless.runtime.machine import Machine
 from padless.torch import Transformer
-from padless.torch.gpu import SECONDS_BEFORE_COMPILING
-from padless.torch.machine import Machine
+from padless.torch.fast.gpu import SECONDS_BEFORE_COMPILING
 from padless.torch.saving import to_checkpoint
 from padless.training.data import shuffled_batches
 from padless.training.parallel.team import Team

@@ -121,7 +121,7 @@ def forget_words() -> None:
 
 def _count_operations(work: Callable[[], object]) -> int:
     """In padless's matrix products."""
-    from padless.kernels import parts
+    from padless.numpy import parts
 
     counts: list[int] = []
 
@@ -129,10 +129,13 @@ def _count_operations(work: Callable[[], object]) -> int:
         return lambda part, x, *rest: (counts.append(2 * x.size * width(part)), method(part, x, *rest))[1]
 
     linear, best = (
-        counting(parts.Linear.__call__, lambda p: p.width),
-        counting(parts.Table.best, lambda p: len(p.weight)),
+        counting(parts.Linear.__call__, lambda p: p.outputs),
+        counting(parts.OutputTable.best, lambda p: len(p.weight)),
     )
-    with mock.patch.object(parts.Linear, "__call__", linear), mock.patch.object(parts.Table, "best", best):
+    with (
+        mock.patch.object(parts.Linear, "__call__", linear),
+        mock.patch.object(parts.OutputTable, "best", best),
+    ):
         work()
     return sum(counts)
 

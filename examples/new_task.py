@@ -12,7 +12,7 @@ import numpy as np
 
 from padless import Tokenizer
 from padless.core import wiring
-from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing, offsets_of
+from padless.core.packing import ROUND_TOKENS_TO, Packed, offsets_of
 from padless.core.settings import TextEncoderSettings
 from padless.data.labelled import stream_labelled
 from padless.tasks.encoding.model import EncoderModel
@@ -30,9 +30,7 @@ class Ratings:
 
     def loss(self, runner, chosen, noise):
         ids, put = self.ids.take(chosen).filled(ROUND_TOKENS_TO, 0), runner.put
-        found = wiring.text_encoder(
-            runner.model, put(ids.ids), Packing(ids.offsets, ids.offsets), put(ids.positions)
-        )
+        found = wiring.text_encoder(runner.model, put(ids.ids), ids.layout, put(ids.positions))
         return (found[:, 0].float() - put(self.ratings[chosen])).square().sum(), len(chosen)
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 
-from padless.core.cache import Cells
+from padless.core.layouts import CachedLayout
 
 
 def test_rows_keep_their_cells_while_the_rest_are_reused():
-    chance, cells, rows, written = np.random.default_rng(0), Cells(), [], {}
+    chance, cells, rows, written = np.random.default_rng(0), CachedLayout(), [], {}
     for step in range(400):
         cells.add_rows(np.zeros(4, np.int64))
         cells.extend()

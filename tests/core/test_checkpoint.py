@@ -89,6 +89,67 @@ def test_a_save_stopped_at_any_moment_leaves_one_whole_model(folder, tmp_path, m
     assert seen == {False, True}
 
 
+def test_saving_another_model_clears_what_a_run_left_but_saving_the_same_one_keeps_it(folder):
+    left = [folder / "training-state.safetensors", folder / "training-metrics.jsonl"]
+    for path in left:
+        path.touch()
+    (folder / ".padless-run").mkdir()
+    padless.load(folder).save(folder, overwrite=True)
+    assert all(path.exists() for path in left)
+    pt.save(tiny(), folder, overwrite=True)
+    assert not any(path.exists() for path in [*left, folder / ".padless-run"])
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("attention_norm", torch.nn.RMSNorm(4)),
+        ("attention_norm", torch.nn.LayerNorm(4, eps=0.1)),
+        ("attention_norm", None),
+        ("attention", pt.MultiHeadAttention(4, 1)),
+        ("feed_forward.expand", torch.nn.Linear(4, 5)),  # which lacks the activation
+        ("feed_forward.contract", torch.nn.Linear(5, 4, bias=False)),
+    ],
+)
+def test_a_part_that_would_not_come_back_is_refused(name, part, tmp_path):
+    layer = pt.EncoderLayer(4, 2, 5)
+    holder, _, attribute = name.rpartition(".")
+    setattr(layer.get_submodule(holder), attribute, part)
+    with pytest.raises(PadlessError, match=f"its {name}"):
+        pt.save(layer, tmp_path / "layer")
+    assert not (tmp_path / "layer").exists()
+
+
+def test_a_part_that_does_the_same_is_saved(tmp_path):
+    layer, x = pt.EncoderLayer(4, 2, 5).eval(), torch.randn(1, 3, 4)
+    layer.attention_norm, layer.attention.out = torch.nn.LayerNorm(4), torch.nn.Linear(4, 4)
+    pt.save(layer, tmp_path)
+    assert_close(pt.load(tmp_path)(x), layer(x))
+
+
+def test_weights_that_are_not_finite_replace_no_model(folder):
+    diverged = tiny()
+    diverged.embedding.tokens.weight.data[5] = torch.nan
+    with pytest.raises(PadlessError, match="not finite"):
+        pt.save(diverged, folder, overwrite=True)
+    assert padless.load(folder).saved.config.task_name == "translate"
+
+
+def zero_second_half(content):
+    return content[: len(content) // 2].ljust(len(content), b"\0")
+
+
+@pytest.mark.parametrize("damage", [zero_second_half, lambda content: content[:-4] + b"\xff" * 4])
+def test_a_folder_with_no_checksums_opens_and_its_damage_is_noticed(folder, damage):
+    config = json.loads((folder / "config.json").read_text())
+    del config["checksums"], config["task_name"]
+    (folder / "config.json").write_text(json.dumps(config))
+    assert isinstance(padless.load(folder), padless.Translator)
+    (folder / "model.safetensors").write_bytes(damage((folder / "model.safetensors").read_bytes()))
+    with pytest.raises(PadlessError, match="safetensors is damaged"):
+        padless.load(folder)
+
+
 def changed(**changes):
     def change(content):
         config = json.loads(content)
@@ -109,14 +170,22 @@ def changed(**changes):
         ("config.json", changed(num_heads=3), "d_model=8 into num_heads=3"),
         ("config.json", changed(d_ff="wide"), "d_ff"),
         ("config.json", changed(colour=1), "colour"),
-        ("config.json", changed(d_ff=10), r"is \(8, 12\), but config.json asks for \(8, 10\)"),
+        ("config.json", changed(d_ff=10), r"is \(12, 8\), but config.json asks for \(10, 8\)"),
         ("config.json", changed(d_model=10**6), "asks for .* weights"),
         ("config.json", changed(task={"longest_source": "x"}), "longest_source"),
         ("config.json", changed(task={"longest_source": 0}), "longest_source"),
         ("config.json", changed(special_tokens={"end": 2}), "damaged"),
         ("model.safetensors", None, "no model.safetensors"),
         ("model.safetensors", lambda content: content[:-9], "model.safetensors is damaged"),
-        ("model.safetensors", lambda content: content[:-4] + b"\xff" * 4, "not finite"),
+        ("model.safetensors", lambda content: content[:-4] + b"\x01" * 4, "not the file that was saved"),
+        ("model.safetensors", zero_second_half, "model.safetensors is damaged"),
+        (
+            "tokenizer.json",
+            lambda _: Tokenizer.train(["c d"], 300).text.encode(),
+            "tokenizer.json is damaged",
+        ),
+        ("config.json", changed(task_name="sing"), "'sing'.*Upgrade padless"),
+        ("config.json", changed(task={"no_repeat_ngram": -(10**8)}), "no_repeat_ngram"),
         ("model.safetensors", lambda _: pickle.dumps(SystemExit()), "model.safetensors is damaged"),
         ("tokenizer.json", None, "no tokenizer.json"),
         ("tokenizer.json", lambda content: content[:99], "tokenizer.json is damaged"),

@@ -17,12 +17,13 @@ CAPS = {"AVX2": AVX2, "AVX-VNNI": AVX2 + ",+avxvnni", "portable": "+sse2"}
 
 TOP_OF_RANGE = """
 import numpy as np
-from padless.kernels import parts, processor
-from padless.kernels.linear import quantise
+from padless.kernels import processor
+from padless.kernels.linear import linear, pack, quantise
 flat = np.tile(np.kron([1, 1, 1, -1], [1, 1, 1, -1]), 16)  # at the top even after its columns are turned
 x = np.array([flat, -flat, np.ones(256)], np.float32)
 assert (abs(quantise(x[:2], np.empty(0, np.int8), 0, 2)[0]) == 127).all()
-print(processor.int8_instructions(), parts.Linear(x[::2], np.zeros(2), None, "int8")(x).round(2).tolist())
+linear(x, *pack(x[::2], np.zeros(2), "int8"), 0, y := np.empty((3, 2), np.float32))
+print(processor.int8_instructions(), y.round(2).tolist())
 """
 
 

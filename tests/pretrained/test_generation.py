@@ -11,7 +11,8 @@ import torch
 
 import padless
 from padless import PadlessError
-from padless.tasks.translate.search import Request, Stepper, beam_search
+from padless.runtime.beam_search import BeamSearch
+from padless.runtime.decoding import Decoding, Request
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cut off")
 
@@ -83,17 +84,19 @@ def test_beam_search_gives_the_same_scores(writer, renormalise):
     wishes |= {"length_penalty": 0.0, "suppress_tokens": [writer.first]}
     expected = writer.theirs(wishes, output_scores=True).sequences_scores
     translator = writer.ours(wishes)
-    search = replace(translator.habits.added_to(translator.search()), margin=math.inf)
+    search = replace(translator.search(), margin=math.inf)
     sources = writer.tokenizer(writer.lines)["input_ids"]
-    waiting = [Request(key, source, 10) for key, source in enumerate(sources)]
-    found = beam_search(Stepper(translator.runner), lambda most: [waiting.pop() for _ in waiting[:]], search)
+    decoding, found = Decoding(translator.runner, BeamSearch(search, translator.settings.vocab_size)), {}
+    decoding.add([Request(key, source, search.prompt, 10) for key, source in enumerate(sources)])
+    while decoding.rows:
+        found.update(decoding.step())
     scores = torch.tensor([found[key][0].score for key in range(len(sources))])
     torch.testing.assert_close(scores, expected, atol=1e-3, rtol=0)
 
 
 def test_plain_bans_need_no_score_for_every_token(writer):
     translator = writer.ours({"renormalize_logits": True})
-    assert translator.habits.added_to(translator.search()).penalties is None
+    assert translator.search().penalties is None
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from padless.core.packing import Packed, Packing
+from padless.core.layouts import PackedLayout
+from padless.core.packing import Packed
 from padless.kernels.gradients import cross_entropy
+from padless.runtime.runner import Runner
+from padless.runtime.torch_runners import plain
 from padless.tasks.translate.examples import Pairs
 from padless.torch import EncoderLayer, Transformer
-from padless.torch.fused import array, fuse
-from padless.torch.running import Runner
+from padless.torch.fast.fused import array, fuse
 from padless.training.recipe import Recipe
 
 RECIPE = Recipe(
@@ -51,7 +53,7 @@ def test_a_whole_step(dtype, tolerance, options, lengths):
     for weight in model.parameters():
         weight.data += 0.05 * torch.randn_like(weight)
     pairs, everything = random_pairs(lengths, options["vocab_size"]), np.arange(len(lengths))
-    losses = [pairs.loss(Runner.plain(m, "cpu"), everything, None)[0] for m in (fuse(model, dtype), model)]
+    losses = [pairs.loss(Runner(*plain(m, "cpu")), everything, None)[0] for m in (fuse(model, dtype), model)]
     assert_close(*losses, rtol=tolerance / 10, atol=tolerance)
     found, expected = (torch.autograd.grad(loss / 3, list(model.parameters())) for loss in losses)
     size = torch.cat([gradient.flatten() for gradient in expected]).norm()
@@ -66,13 +68,13 @@ def test_the_loss_and_each_logits_gradient(dtype, rows, words, smoothing):
         (5 * torch.randn(rows, words)).to(dtype),
         torch.randint(words, (rows,), dtype=torch.int32),
     )
-    plain = logits.float().clone().requires_grad_()
+    exact = logits.float().clone().requires_grad_()
     options = {"ignore_index": 0, "reduction": "sum", "label_smoothing": smoothing}
-    expected = torch.nn.functional.cross_entropy(plain, labels.long(), **options)
+    expected = torch.nn.functional.cross_entropy(exact, labels.long(), **options)
     assert cross_entropy(array(logits), labels.numpy(), 0, smoothing) == pytest.approx(
         expected.item(), abs=1e-4
     )
-    assert_close(logits, torch.autograd.grad(expected, plain)[0].to(dtype))
+    assert_close(logits, torch.autograd.grad(expected, exact)[0].to(dtype))
 
 
 @pytest.mark.parametrize("norm_first", [False, True])
@@ -80,7 +82,7 @@ def test_dropout_in_the_fused_norm_has_the_gradient_of_its_own_mask(norm_first):
     model = Transformer(
         20, d_model=18, num_heads=2, d_ff=9, activation="gelu", dropout=0.3, norm_first=norm_first
     )
-    pairs, runner = random_pairs([(5, 7), (9, 3)], 20), Runner.plain(fuse(model, torch.float32), "cpu")
+    pairs, runner = random_pairs([(5, 7), (9, 3)], 20), Runner(*plain(fuse(model, torch.float32), "cpu"))
 
     def loss():
         torch.manual_seed(1)
@@ -114,5 +116,5 @@ def test_dropout_is_unbiased_independent_and_follows_the_seed(rate):
 def test_fusing_leaves_the_layer_as_it_was():
     layer, x, offsets = EncoderLayer(8, 2, 12, dropout=0.0), torch.randn(5, 8), np.array([0, 5])
     before = layer(x[None])
-    assert_close(fuse(layer, torch.float32)(x, Packing(offsets, offsets)), before[0])
+    assert_close(fuse(layer, torch.float32)(x, PackedLayout(offsets, offsets)), before[0])
     assert torch.equal(layer(x[None]), before)

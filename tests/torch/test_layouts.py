@@ -8,7 +8,8 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
 from padless.core import wiring
-from padless.core.packing import Packed, Packing
+from padless.core.layouts import PackedLayout
+from padless.core.packing import Packed
 from padless.torch import Decoder, Transformer
 
 POSITIONS = ["sinusoidal", "learned", "rotary", "none"]
@@ -27,10 +28,8 @@ def test_packed_equals_padded(pairs, positions, norm_first):
 
     source, target = (Packed.of(side).filled(8, 0) for side in sides)
     tensor = torch.from_numpy
-    memory = wiring.encode(
-        model, tensor(source.ids), Packing(source.offsets, source.offsets), tensor(source.positions)
-    )
-    own, cross = Packing(target.offsets, target.offsets), Packing(target.offsets, source.offsets)
+    memory = wiring.encode(model, tensor(source.ids), source.layout, tensor(source.positions))
+    own, cross = target.layout, PackedLayout(target.offsets, source.offsets)
     decoded = wiring.decode(model, tensor(target.ids), memory, own, cross, tensor(target.positions))
     found = model.embedding.tokens.scores(decoded[: len(expected)])
 

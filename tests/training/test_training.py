@@ -15,9 +15,9 @@ import padless
 from padless import PadlessError, PadlessWarning, Translator
 from padless.core.settings import TransformerSettings
 from padless.data.spool import Spool
+from padless.runtime.machine import Machine
 from padless.tasks.translate import recipe
 from padless.torch import Encoder
-from padless.torch.machine import Machine
 from padless.training.data import held_out, in_batches, split_evenly
 from padless.training.optimiser import Optimiser
 from padless.training.options import Options

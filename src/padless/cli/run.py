@@ -116,7 +116,7 @@ def info(
 ) -> None:
     """Show a model's task, data and scores (--json has all), or the fast paths that this machine gets."""
     if model is None:
-        from padless.torch import machine
+        from padless.runtime import machine
 
         show(machine.describe(), as_json)
     else:

@@ -3,17 +3,19 @@
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from padless.core import settings
 from padless.core.errors import PadlessError
+from padless.core.tensors import map_tensors, write_tensors
 
 FORMAT = 1
 CONFIG, WEIGHTS, TOKENIZER = "config.json", "model.safetensors", "tokenizer.json"
@@ -23,6 +25,7 @@ FILES = CONFIG, WEIGHTS, TOKENIZER, TARGET_TOKENIZER
 COMMITTED = ".padless-saved"
 UNFINISHED = ".padless-saving-"
 WORKSPACE = ".padless-run"  # a run's lock and its tokenised data
+RUN_FILES = "training-state.safetensors", "training-metrics.jsonl", "training-curves.png"
 INTERRUPTED = "an interrupt"
 
 KINDS: dict[str, type[settings.Settings]] = {
@@ -39,6 +42,7 @@ KINDS: dict[str, type[settings.Settings]] = {
 }
 
 Folder = str | os.PathLike[str]
+Parsed = TypeVar("Parsed")
 
 
 class Config(msgspec.Struct, kw_only=True):
@@ -47,15 +51,18 @@ class Config(msgspec.Struct, kw_only=True):
     settings: dict[str, Any]  # its constructor's arguments
     special_tokens: dict[str, int] = {}
     has_target_tokenizer: bool = False
+    task_name: str | None = None  # the command that runs it; left out, it follows from the layer
     task: dict[str, Any] = {}  # how the model is put to work; each task reads its own keys
     training: dict[str, Any] = {}  # the recipe, the data's size and the scores
+    checksums: dict[str, int] = {}  # the CRC-32 of each other file, so that damage or a swap is noticed
 
     @classmethod
-    def of(cls, layer: Any) -> "Config":
-        kinds = [name for name, kind in KINDS.items() if type(getattr(layer, "settings", None)) is kind]
-        if not kinds:
-            raise PadlessError(f"cannot save a {type(layer).__name__}; padless saves {', '.join(KINDS)}")
-        return cls(kind=kinds[0], settings=asdict(layer.settings))
+    def of(cls, layer: object) -> "Config":
+        own = getattr(layer, "settings", None)
+        for name, kind in KINDS.items():
+            if isinstance(own, kind) and type(own) is kind:
+                return cls(kind=name, settings=asdict(own))
+        raise PadlessError(f"cannot save a {type(layer).__name__}; padless saves {', '.join(KINDS)}")
 
 
 @dataclass
@@ -69,15 +76,31 @@ class Checkpoint:
     def settings(self) -> Any:
         return KINDS[self.config.kind](**self.config.settings)
 
+    @property
+    def task_name(self) -> str | None:
+        """None for a bare layer, which serves no task."""
+        if self.config.task_name is not None:
+            return self.config.task_name
+        match self.settings:
+            case settings.TransformerSettings():
+                return "translate"
+            case settings.TextEncoderSettings(pooling="none", labels=labels):
+                return "tag" if labels else None
+            case settings.TextEncoderSettings(labels=labels):
+                return "classify" if labels else "embed"
+            case settings.SeriesEncoderSettings() if self.config.task:
+                return "forecast"
+        return None
+
     def check_fits(self, shapes: Mapping[str, tuple[int, ...]], folder: Folder) -> None:
         """Refuse weights that are not those of the layer that the config describes."""
-        found = {name: weight.shape for name, weight in self.weights.items()}
-        for name in sorted(found.keys() | shapes.keys()):
-            if found.get(name) != shapes.get(name):
-                raise damaged(
-                    Path(folder) / WEIGHTS,
-                    f"{name} is {found.get(name, 'missing')}, but {CONFIG} asks for {shapes.get(name)}",
-                )
+        for name in sorted(self.weights.keys() | shapes.keys()):
+            self.check_shape(name, shapes.get(name), folder)
+
+    def check_shape(self, name: str, wanted: tuple[int, ...] | None, folder: Folder) -> None:
+        found = self.weights[name].shape if name in self.weights else "missing"
+        if found != wanted:
+            raise damaged(Path(folder) / WEIGHTS, f"{name} is {found}, but {CONFIG} asks for {wanted}")
 
 
 def is_unfinished(card: Mapping[str, Any]) -> bool:
@@ -89,15 +112,24 @@ def damaged(path: Folder, cause: object) -> PadlessError:
     return PadlessError(f"{path} is damaged: {cause}. Restore the folder from a copy, or train again.")
 
 
+def replaced_part(name: str, instead: str) -> PadlessError:
+    return PadlessError(
+        f"cannot save this model: its {name} is not the part that its settings describe, and a padless "
+        f"checkpoint holds no code. Save it as {instead}."
+    )
+
+
 def read(folder: Folder) -> Checkpoint:
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise PadlessError(f"{folder} is not a folder. Name the folder that training saved the model in.")
     config = _read_file(folder, CONFIG, _parse_config)
-    weights = _read_file(folder, WEIGHTS, safetensors.numpy.load_file)
-    for name, weight in weights.items():
-        if not np.isfinite(weight).all():
-            raise damaged(folder / WEIGHTS, f"{name} holds values that are not finite")
+    weights = _read_file(folder, WEIGHTS, map_tensors)
+    for name in FILES:
+        if name in config.checksums and _read_file(folder, name, _checksum) != config.checksums[name]:
+            raise damaged(folder / name, f"it is not the file that was saved with this {CONFIG}")
+    if WEIGHTS not in config.checksums and (cause := _flaw(weights)):
+        raise damaged(folder / WEIGHTS, cause)
     saved = Checkpoint(config, weights)
     if hasattr(saved.settings, "encoder_layers"):  # caught here, a huge size allocates nothing
         wanted = saved.settings.matrix_weights()
@@ -140,6 +172,19 @@ def not_ours(folder: Path, names: list[str]) -> PadlessError:
     )
 
 
+def save(checkpoint: Checkpoint, folder: Folder, overwrite: bool = False) -> None:
+    """Write a model, and remove what the training of another one left in its place."""
+    if cause := _not_finite(checkpoint.weights):
+        raise PadlessError(f"cannot save this model: {cause}. Its training has diverged.")
+    folder = Path(folder).expanduser()
+    before = _checksum(_current(folder, WEIGHTS)) if _current(folder, WEIGHTS).is_file() else None
+    write(checkpoint, folder, overwrite)
+    shutil.rmtree(folder / WORKSPACE, ignore_errors=True)
+    if before not in (None, _checksum(folder / WEIGHTS)):
+        for name in RUN_FILES:
+            (folder / name).unlink(missing_ok=True)
+
+
 def write(
     checkpoint: Checkpoint,
     folder: Folder,
@@ -154,18 +199,9 @@ def write(
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     finish_saving(folder)
-    contents = {
-        CONFIG: msgspec.json.format(msgspec.json.encode(checkpoint.config)) + b"\n",
-    }
-    if checkpoint.tokenizer is not None:
-        contents[TOKENIZER] = checkpoint.tokenizer.encode()
-    if checkpoint.target_tokenizer is not None:
-        contents[TARGET_TOKENIZER] = checkpoint.target_tokenizer.encode()
     unfinished = Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=folder))
     try:
-        for name, content in contents.items():
-            (unfinished / name).write_bytes(content)
-        write_tensors(checkpoint.weights, unfinished / WEIGHTS)
+        _write_files(checkpoint, unfinished)
         also(unfinished)
         for path in unfinished.iterdir():
             shutil.copymode(unfinished / CONFIG, path)  # safetensors may let the owner alone read its files
@@ -177,15 +213,6 @@ def write(
     finish_saving(folder)
 
 
-def write_tensors(tensors: Mapping[str, np.ndarray], path: Path, notes: dict[str, str] | None = None) -> None:
-    # safetensors would write a strided array's memory, and not its values.
-    plain = {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in tensors.items()}
-    try:
-        safetensors.numpy.save_file(plain, path, notes)
-    except safetensors.SafetensorError as error:
-        raise OSError(str(error).rpartition("I/O error: ")[2]) from None
-
-
 def finish_saving(folder: Path) -> None:
     """Move up the files of a save that already counts."""
     if (folder / COMMITTED).is_dir():
@@ -194,12 +221,47 @@ def finish_saving(folder: Path) -> None:
         (folder / COMMITTED).rmdir()
 
 
+def _write_files(checkpoint: Checkpoint, folder: Path) -> None:
+    write_tensors(checkpoint.weights, folder / WEIGHTS)
+    for name, text in (TOKENIZER, checkpoint.tokenizer), (TARGET_TOKENIZER, checkpoint.target_tokenizer):
+        if text is not None:
+            (folder / name).write_bytes(text.encode())
+    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
+    config = msgspec.structs.replace(checkpoint.config, task_name=checkpoint.task_name, checksums=checksums)
+    (folder / CONFIG).write_bytes(msgspec.json.format(msgspec.json.encode(config)) + b"\n")
+
+
+def _checksum(path: Path) -> int:
+    if path.suffix == ".json":  # read as text, since git may change its line endings
+        return zlib.crc32(_read_text(path).encode())
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**18):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _not_finite(weights: Mapping[str, np.ndarray]) -> str | None:
+    for name, weight in weights.items():
+        if not np.isfinite(weight).all():
+            return f"{name} holds values that are not finite"
+    return None
+
+
+def _flaw(weights: Mapping[str, np.ndarray]) -> str | None:
+    """What can be told of damage where there is no checksum. A download that broke off may end in zeros."""
+    for name, weight in weights.items():
+        if name.endswith("norm.weight") and not weight.any():
+            return f"{name} holds nothing but zeros"
+    return _not_finite(weights)
+
+
 def _current(folder: Path, name: str) -> Path:
     waiting = folder / COMMITTED / name
     return waiting if waiting.exists() else folder / name
 
 
-def _read_file(folder: Path, name: str, parse: Callable[[Path], Any]) -> Any:
+def _read_file(folder: Path, name: str, parse: Callable[[Path], Parsed]) -> Parsed:
     path = _current(folder, name)
     if not path.is_file():
         raise PadlessError(f"{folder} is not a whole padless model: it has no {name}.")

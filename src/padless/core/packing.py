@@ -6,6 +6,8 @@ from itertools import chain
 
 import numpy as np
 
+from padless.core.layouts import PackedLayout
+
 ROUND_TOKENS_TO = 16  # in training, since oneDNN compiles a kernel for each new size
 
 
@@ -45,6 +47,11 @@ class Packed:
     def positions(self) -> np.ndarray:
         return positions_of(self.offsets, len(self.ids))
 
+    @property
+    def layout(self) -> PackedLayout:
+        """For self attention."""
+        return PackedLayout(self.offsets, self.offsets)
+
     def take(self, chosen: np.ndarray) -> "Packed":
         starts = self.offsets[chosen]
         lengths = self.offsets[chosen + 1] - starts
@@ -62,11 +69,3 @@ class Packed:
         """With filler up to a multiple of tokens."""
         filler = np.full(-len(self.ids) % multiple, filler_id, self.ids.dtype)
         return Packed(np.concatenate([self.ids, filler]), self.offsets)
-
-
-@dataclass(frozen=True)
-class Packing:
-    """In place of a mask: the queries of sequence i attend to the keys of sequence i."""
-
-    query_offsets: np.ndarray
-    key_offsets: np.ndarray

@@ -4,10 +4,14 @@ A layer keeps its arguments as `settings`, so `type(layer)(**asdict(layer.settin
 The defaults are those of "Attention Is All You Need".
 """
 
-from dataclasses import dataclass, fields
-from numbers import Integral
-from typing import Any, Literal, TypedDict, get_args
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass, fields
+from numbers import Integral, Real
+from typing import Any, Literal, Self, TypedDict, get_args
 
+import numpy as np
+
+from padless.core.attention import AttentionDescription
 from padless.core.errors import PadlessError
 
 Activation = Literal["relu", "gelu", "silu"]
@@ -16,6 +20,7 @@ Pooling = Literal["mean", "first", "max", "none"]
 Pooler = Literal["tanh", "relu", "none"]
 
 LEARNED_POSITIONS = 512  # rows of a learned position table when max_length is not given
+MOST_LAYERS = 2000
 
 
 def check_positive(**sizes: int | None) -> None:
@@ -26,18 +31,46 @@ def check_positive(**sizes: int | None) -> None:
 
 def check_rate(**rates: float) -> None:
     for name, rate in rates.items():
-        if not 0 <= rate < 1:
+        if not (isinstance(rate, Real) and 0 <= rate < 1):
             raise PadlessError(f"{name} must be at least 0 and below 1, not {rate!r}")
 
 
-def check_choice(name: str, value: str, choices: Any) -> None:
+def check_epsilon(epsilon: float) -> None:
+    if not (isinstance(epsilon, Real) and epsilon > 0):
+        raise PadlessError(f"norm_epsilon must be above 0, not {epsilon!r}")
+
+
+def check_choice(name: str, value: str, choices: object) -> None:
     if value not in get_args(choices):
         raise PadlessError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+
+
+def _as_python(value: object) -> object:
+    """A size that NumPy worked out, such as `ids.max() + 1`, could not be saved as JSON."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     d_model: int
+
+    @classmethod
+    def checked(cls, **arguments: object) -> Self:
+        """From a constructor's arguments, with a plain message for one that is unknown or missing."""
+        known = {field.name: field for field in fields(cls)}
+        layer = cls.__name__.removesuffix("Settings")
+        for name, value in arguments.items():
+            if name not in known:
+                raise PadlessError(f"{layer} has no option {name!r}. It takes {', '.join(known)}.")
+            if known[name].type is bool and value not in (True, False):
+                raise PadlessError(f"{name} must be True or False, not {value!r}")
+        for name, field in known.items():
+            if arguments.get(name, field.default) is MISSING or (
+                field.type is int and arguments.get(name, 0) is None
+            ):
+                raise PadlessError(f"{layer} needs a whole number for {name}")
+        plain = {name: _as_python(value) for name, value in arguments.items()}
+        return cls(**plain)  # type: ignore[arg-type]
 
     def of(self, kind: type["Settings"], **others: Any) -> dict[str, Any]:
         """The arguments for a sublayer of this `kind`: the settings both have, then `others`."""
@@ -62,6 +95,15 @@ class AttentionSettings(Settings):
         if self.rotary and head_width % 2:
             raise PadlessError(f"rotary positions need heads of even width, not {head_width}")
 
+    @property
+    def description(self) -> AttentionDescription:
+        return AttentionDescription(
+            num_heads=self.num_heads,
+            head_width=self.d_model // self.num_heads,
+            dropout=self.dropout,
+            rotary=self.rotary,
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class FeedForwardSettings(Settings):
@@ -80,7 +122,7 @@ class EmbeddingSettings(Settings):
     positions: Positions = "sinusoidal"  # "rotary" adds nothing here: attention turns queries and keys
     max_length: int | None = None  # longer inputs are refused
     dropout: float = 0.1
-    padding_id: int = 0
+    padding_id: int | None = 0  # None if every id is a real token
     scaled: bool = True  # by √d_model
     token_types: int = 0  # 2 tells the texts of a pair apart
     normed: bool = False  # a norm before the dropout, as in BERT
@@ -91,8 +133,10 @@ class EmbeddingSettings(Settings):
         check_rate(dropout=self.dropout)
         check_choice("positions", self.positions, Positions)
         check_positive(token_types=self.token_types or None)
-        if not 0 <= self.padding_id < self.vocab_size:
-            raise PadlessError(f"padding_id={self.padding_id} is outside vocab_size={self.vocab_size}")
+        check_epsilon(self.norm_epsilon)
+        is_an_id = isinstance(self.padding_id, Integral) and 0 <= self.padding_id < self.vocab_size
+        if self.padding_id is not None and not is_an_id:
+            raise PadlessError(f"padding_id={self.padding_id!r} is outside vocab_size={self.vocab_size}")
         if self.positions == "learned" and self.max_length is None:
             object.__setattr__(self, "max_length", LEARNED_POSITIONS)
 
@@ -111,8 +155,7 @@ class BlockSettings(FeedForwardSettings):
         FeedForwardSettings.__post_init__(self)
         AttentionSettings(d_model=self.d_model, num_heads=self.num_heads)
         check_rate(dropout=self.dropout, attention_dropout=self.attention_dropout)
-        if not self.norm_epsilon > 0:
-            raise PadlessError(f"norm_epsilon must be above 0, not {self.norm_epsilon!r}")
+        check_epsilon(self.norm_epsilon)
 
     def matrix_weights(self) -> int:
         """How many weights a whole model's larger matrices hold, known before any is allocated."""
@@ -143,6 +186,14 @@ class EncoderSettings(EncoderLayerSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_positive(num_layers=self.num_layers)
+        # Some tutorials take the width first. Their sizes would make hundreds of layers of no use.
+        is_swapped = self.num_layers >= 16 and self.d_ff < min(self.num_layers, self.d_model // 2)
+        if is_swapped or self.num_layers > MOST_LAYERS:
+            raise PadlessError(
+                f"num_layers={self.num_layers}, d_model={self.d_model}, num_heads={self.num_heads}, "
+                f"d_ff={self.d_ff} is no likely model. The arguments come in that order; pass them by name. "
+                f"There may be up to {MOST_LAYERS:,} layers."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,7 +251,12 @@ class TextEncoderSettings(ModelSettings):
         check_positive(encoder_layers=self.encoder_layers, output_width=self.output_width)
         check_choice("pooling", self.pooling, Pooling)
         check_choice("pooler", self.pooler, Pooler)
-        object.__setattr__(self, "labels", tuple(map(str, self.labels)))
+        labels = () if self.labels is None else self.labels
+        if isinstance(labels, str) or not isinstance(labels, Iterable):
+            raise PadlessError(f'labels must be a list of their names, such as ["no", "yes"], not {labels!r}')
+        object.__setattr__(
+            self, "labels", tuple(map(str, labels.tolist() if hasattr(labels, "tolist") else labels))
+        )
         if self.output_width and (self.labels or self.pooler != "none" or self.pooling == "none"):
             raise PadlessError("output_width cuts a pooled vector, so it needs pooling and no head or pooler")
 
@@ -247,7 +303,7 @@ class EmbeddingOptions(TypedDict, total=False):
     positions: Positions
     max_length: int | None
     dropout: float
-    padding_id: int
+    padding_id: int | None
     scaled: bool
     token_types: int
     normed: bool
@@ -288,4 +344,4 @@ class TextEncoderOptions(ModelOptions, total=False):
     unit_length: bool
     output_width: int | None
     pooler: Pooler
-    labels: Any  # a sequence of strings
+    labels: Iterable[str] | None

@@ -16,6 +16,7 @@ from padless.tasks.forecast.backtest import LEVELS
 from padless.tasks.forecast.model import Forecaster
 from padless.tasks.forecast.settings import ForecastSettings
 from padless.tasks.forecast.windows import HALF_LIVES, Windows, to_arrays
+from padless.torch.saving import from_checkpoint
 
 
 def forecaster(model: Forecaster) -> Contents:
@@ -26,7 +27,7 @@ def forecaster(model: Forecaster) -> Contents:
     inputs |= {"elapsed": {0: "batch"}} if layout.seasons else {}
     trial = partial(_trial, model, counted_from, np.random.default_rng(0))
     graph = Graph(
-        model.plain_network(),
+        from_checkpoint(model.saved, "the model").requires_grad_(False),
         partial(_forecast, settings, counted_from),
         inputs,
         ["quantiles"],

@@ -12,6 +12,7 @@ from padless.data.arrays import Arrays
 from padless.data.tokenizer import Tokenizer
 from padless.export.folder import DECODER, ENCODER, MODEL
 from padless.export.graph import Contents, Graph
+from padless.torch.saving import from_checkpoint
 from padless.torch.stepping import encode_for_steps, step
 
 TRACED, TRIED = (5, 4), [(7,), (9, 2, 6), (40, 17, 3, 40, 25, 8, 33)]  # the lengths of each batch's rows
@@ -24,7 +25,10 @@ TRANSLATOR_HABITS = "first_id", "shortest_output", "no_repeat_ngram", "output_ra
 
 
 def encoder(model: Any) -> Contents:
-    network, random = model.plain_network(), np.random.default_rng(0)
+    network, random = (
+        from_checkpoint(model.saved, "the model").requires_grad_(False),
+        np.random.default_rng(0),
+    )
     marks = model.tokenizer.marks
     inputs = dict.fromkeys(["ids", "types"] if model.takes_types else ["ids"], TOKENS)
 
@@ -47,7 +51,10 @@ def encoder(model: Any) -> Contents:
 
 def translator(model: Any) -> Contents:
     """The steps are held to the plain model's one pass over the whole target, which uses no cache."""
-    network, random = model.plain_network(), np.random.default_rng(0)
+    network, random = (
+        from_checkpoint(model.saved, "the model").requires_grad_(False),
+        np.random.default_rng(0),
+    )
     habits, tokenizer = model.habits, model.tokenizer
     source_marks = habits.source_start(tokenizer), [tokenizer.end_id]
     opening = [tokenizer.start_id, *model.forced_ids]

@@ -8,7 +8,7 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
-from padless.keras.functional import attention_weights, scaled_dot_product_attention, sinusoidal_positions
+from padless.keras.attention import attention_weights, scaled_dot_product_attention
 from padless.keras.layers import (
     Decoder,
     DecoderLayer,
@@ -18,6 +18,7 @@ from padless.keras.layers import (
     MultiHeadAttention,
     TokenEmbedding,
 )
+from padless.keras.parts import sinusoidal_positions
 from padless.keras.saving import load, save
 from padless.keras.series_encoder import SeriesEncoder
 from padless.keras.text_encoder import TextEncoder

@@ -1,17 +1,18 @@
 """The Keras manners that every layer shares: eager weights, names, dtype policy and config."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any, ClassVar
 
 import keras
 
-from padless.core.ops import Tensor
 from padless.core.settings import Settings
 from padless.keras.masks import carried_mask
+from padless.keras.tensors import Tensor
 
 # Lets a `.keras` file load with no list of custom objects, and `load` find a checkpoint's class.
 PACKAGE = "padless"
 public = keras.saving.register_keras_serializable(PACKAGE)
+KERAS_ARGUMENTS = "name", "dtype", "trainable", "autocast", "activity_regularizer", "input_shape", "input_dim"
 
 
 class Block(keras.layers.Layer):
@@ -20,11 +21,10 @@ class Block(keras.layers.Layer):
     kind: ClassVar[type[Settings]]
 
     def __init__(self, **arguments: Any) -> None:
-        own = {
-            field.name: arguments.pop(field.name) for field in fields(self.kind) if field.name in arguments
-        }
-        super().__init__(**arguments)
-        self.settings: Any = self.kind(**own)
+        for_keras = {name: arguments.pop(name) for name in KERAS_ARGUMENTS if name in arguments}
+        settings = self.kind.checked(**arguments)
+        super().__init__(**for_keras)
+        self.settings: Any = settings
         with keras.name_scope(self.name):
             self.declare(self.settings)
         self.built = True
@@ -37,7 +37,7 @@ class Block(keras.layers.Layer):
         """Arguments for a sublayer, which would otherwise take the global dtype policy."""
         return {"name": name, "dtype": self.dtype_policy, "trainable": self.trainable}
 
-    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
         return carried_mask(inputs)
 
     def get_config(self) -> dict[str, Any]:
@@ -51,5 +51,5 @@ class Part(keras.layers.Layer):
         super().__init__(**arguments)
         self.built = True
 
-    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> None:
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
         return None

@@ -3,17 +3,15 @@
 Keras's own spends longer drawing numbers than attention spends multiplying, and far longer under XLA.
 """
 
-from typing import Any
-
 import keras
 from keras import ops
 
-from padless.core.ops import Tensor
+from padless.keras.tensors import Tensor
 
 HALF_RANGE = 2**30
 
 
-def survivors(x: Tensor, rate: float, seed: Any) -> Tensor:
+def survivors(x: Tensor, rate: float, seed: keras.random.SeedGenerator | None) -> Tensor:
     """Shaped like `x`: 0 with probability `rate`, else 1.
 
     An element's number is its row's times its column's, wrapped to 32 bits. Multiplying by an odd number

@@ -1,10 +1,9 @@
 """What needs sizes that are known only at run time, which of the back ends only TensorFlow traces."""
 
-from typing import Any
-
 import keras
 
 from padless.core.checks import check_length
+from padless.keras.tensors import Tensor
 
 IS_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if IS_TENSORFLOW:
@@ -15,7 +14,7 @@ def sizes_may_vary() -> bool:
     return IS_TENSORFLOW and tf.__internal__.get_enclosing_xla_context() is None
 
 
-def check_traced_length(length: Any, max_length: int | None) -> None:
+def check_traced_length(length: Tensor, max_length: int | None) -> None:
     if isinstance(length, int):
         check_length(length, max_length)
     elif IS_TENSORFLOW and max_length is not None:

@@ -10,14 +10,13 @@ from keras import ops
 
 from padless.core import settings as s
 from padless.core import wiring
-from padless.core.checks import check_width
-from padless.core.ops import Tensor
-from padless.core.wiring import Mask
-from padless.keras.attend import Attend
+from padless.core.checks import check_for_each_id, check_width
+from padless.core.layouts import as_layout
+from padless.keras.attention import Attend
 from padless.keras.base import Block, public
 from padless.keras.dynamic import check_traced_length, sizes_may_vary
 from padless.keras.masks import (
-    checked,
+    Mask,
     is_tensor,
     onward_mask,
     watch,
@@ -25,6 +24,7 @@ from padless.keras.masks import (
     zero_padding,
 )
 from padless.keras.parts import Add, Dropout, Linear, Norm, Sinusoids, Table
+from padless.keras.tensors import Tensor
 from padless.keras.unpadded import Unpadded
 
 
@@ -58,15 +58,17 @@ class TokenEmbedding(Block):
         self, ids: Tensor, positions: Tensor = None, types: Tensor = None, *, training: bool | None = None
     ) -> Tensor:
         if positions is None:
-            length = ops.shape(ids)[-1]
-            check_traced_length(length, self.settings.max_length)
-            positions = ops.arange(length)
+            check_traced_length(ops.shape(ids)[-1], self.settings.max_length)
+            # They count from the first real token, so that padding on the left changes nothing.
+            has_begun = ops.cumsum(ops.cast(self.compute_mask(ids), "int32"), -1) > 0
+            positions = ops.maximum(ops.cumsum(ops.cast(has_begun, "int32"), -1) - 1, 0)
+        check_for_each_id(ids, positions=positions, types=types)
         types = None if types is None else ops.cast(types, "int32")
         return wiring.embed(self, ops.cast(ids, "int32"), ops.cast(positions, "int32"), types)
 
-    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
         """True for real tokens, False for padding."""
-        return ops.not_equal(inputs, self.settings.padding_id)
+        return ops.not_equal(inputs, -1 if self.settings.padding_id is None else self.settings.padding_id)
 
 
 @public
@@ -83,7 +85,7 @@ class MultiHeadAttention(Block):
         self.query = Linear(width, width, **self.child("query"))
         self.key = Linear(width, width, **self.child("key"))
         self.value = Linear(width, width, **self.child("value"))
-        self.attend = Attend(settings, **self.child("attend"))
+        self.attend = Attend(settings.description, **self.child("attend"))
         self.out = Linear(width, width, **self.child("out"))
 
     def call(
@@ -97,15 +99,15 @@ class MultiHeadAttention(Block):
         training: bool | None = None,
     ) -> Tensor:
         mask = with_carried(mask, query, query if key is None else key)
-        return wiring.attention(self, query, key, value, mask, causal)
+        return wiring.attention(self, query, key, value, as_layout(mask), causal)
 
     def attention_weights(
         self, query: Tensor, key: Tensor = None, *, mask: Tensor = None, causal: bool = False
     ) -> Tensor:
         """(batch, heads, queries, keys)."""
-        watched = watch(mask, query, query if key is None else key)
-        self(query, key, mask=watched, causal=causal)
-        return watched.weights[0]
+        weights: list[Tensor] = []
+        self(query, key, mask=watch(mask, query, query if key is None else key, weights), causal=causal)
+        return weights[0]
 
 
 @public
@@ -146,13 +148,14 @@ class EncoderLayer(Block):
     def call(self, x: Tensor, *, mask: Mask = None, training: bool | None = None) -> Tensor:
         return wiring.encoder_layer(self, x, with_carried(mask, x, x))
 
-    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
         return onward_mask(inputs, previous_mask)
 
     def attention_weights(self, x: Tensor, mask: Tensor = None) -> Tensor:
         """(batch, heads, length, length)."""
-        self(x, mask=(watched := watch(mask, x, x)))
-        return watched.weights[0]
+        weights: list[Tensor] = []
+        self(x, mask=watch(mask, x, x, weights))
+        return weights[0]
 
 
 @public
@@ -192,9 +195,8 @@ class DecoderLayer(Block):
         self, target: Tensor, memory: Tensor = None, target_mask: Tensor = None, memory_mask: Tensor = None
     ) -> tuple[Tensor, Tensor]:
         """The weights of self attention, and of cross attention if there is a memory."""
-        own, cross = watch(target_mask, target, target), watch(memory_mask, target, memory)
-        self(target, memory, target_mask=own, memory_mask=cross)
-        return own.weights[0], None if memory is None else cross.weights[0]
+        own, cross = _decoder_weights(self, target, memory, target_mask, memory_mask)
+        return own[0], None if memory is None else cross[0]
 
 
 @public
@@ -217,22 +219,22 @@ class Encoder(Block):
     def call(self, x: Tensor, *, mask: Mask = None, training: bool | None = None) -> Tensor:
         check_width(x, self.settings.d_model)
         real, mask = onward_mask(x, mask), with_carried(mask, x, x)
+        x = zero_padding(x, real)
         if real is not None and is_tensor(mask) and len(mask.shape) == 2 and sizes_may_vary():
-            unpadded = Unpadded(
-                ops.broadcast_to(checked(real, x, x), ops.shape(x)[:2]), self.settings.num_heads
-            )
-            y = unpadded.unpack(wiring.stack(self.layers, self.final_norm, unpadded.pack(x), mask=unpadded))
+            unpadded = Unpadded(ops.broadcast_to(real, ops.shape(x)[:2]), self.settings.num_heads)
+            y = unpadded.unpack(wiring.encoder(self, unpadded.pack(x), unpadded))
         else:
-            y = wiring.stack(self.layers, self.final_norm, x, mask=mask)
+            y = wiring.encoder(self, x, mask)
         return zero_padding(y, real)
 
-    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> Tensor:
         return onward_mask(inputs, previous_mask)
 
     def attention_weights(self, x: Tensor, mask: Tensor = None) -> list[Tensor]:
         """For each layer, (batch, heads, length, length)."""
-        self(x, mask=(watched := watch(mask, x, x)))
-        return watched.weights
+        weights: list[Tensor] = []
+        self(x, mask=watch(mask, x, x, weights))
+        return weights
 
 
 @public
@@ -258,17 +260,34 @@ class Decoder(Block):
         memory_mask: Mask = None,
         training: bool | None = None,
     ) -> Tensor:
-        masks = {"target_mask": target_mask, "memory_mask": memory_mask}
-        y = wiring.stack(self.layers, self.final_norm, target, memory, **masks)
-        return zero_padding(y, onward_mask(target, target_mask))
+        real, target_mask = onward_mask(target, target_mask), with_carried(target_mask, target, target)
+        if memory is not None:
+            real_memory, memory_mask = (
+                onward_mask(memory, memory_mask),
+                with_carried(memory_mask, target, memory),
+            )
+            memory = zero_padding(memory, real_memory)
+        y = wiring.decoder(self, zero_padding(target, real), memory, target_mask, memory_mask)
+        return zero_padding(y, real)
 
     def attention_weights(
         self, target: Tensor, memory: Tensor = None, target_mask: Tensor = None, memory_mask: Tensor = None
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Each layer's weights of self attention, and of cross attention."""
-        own, cross = watch(target_mask, target, target), watch(memory_mask, target, memory)
-        self(target, memory, target_mask=own, memory_mask=cross)
-        return own.weights, cross.weights
+        return _decoder_weights(self, target, memory, target_mask, memory_mask)
+
+
+def _decoder_weights(
+    decoder: Block, target: Tensor, memory: Tensor, target_mask: Tensor, memory_mask: Tensor
+) -> tuple[list[Tensor], list[Tensor]]:
+    own: list[Tensor] = []
+    cross: list[Tensor] = []
+    target_layout, memory_layout = (
+        watch(target_mask, target, target, own),
+        watch(memory_mask, target, memory, cross),
+    )
+    decoder(target, memory, target_mask=target_layout, memory_mask=memory_layout)
+    return own, cross
 
 
 def _norm(layer: Block, name: str) -> Norm:

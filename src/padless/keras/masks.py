@@ -4,15 +4,17 @@ A mask is boolean, and True means "may be attended to". With two axes it is (bat
 (batch or 1, queries, keys).
 """
 
-from typing import Any
+from typing import TypeAlias, TypeGuard
 
 import keras
 from keras import ops
 
 from padless.core.checks import check_mask
 from padless.core.errors import PadlessError
-from padless.core.ops import Tensor
-from padless.core.wiring import Mask, Watched
+from padless.core.layouts import MaskOrLayout, PaddedLayout
+from padless.keras.tensors import Tensor
+
+Mask: TypeAlias = MaskOrLayout[Tensor]
 
 
 class _MaskReader(keras.layers.Layer):
@@ -21,7 +23,7 @@ class _MaskReader(keras.layers.Layer):
     def call(self, x: Tensor, mask: Tensor = None) -> Tensor:
         return mask
 
-    def compute_mask(self, inputs: Tensor, previous_mask: Any = None) -> None:
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
         return None
 
 
@@ -32,8 +34,8 @@ def carried_mask(x: Tensor) -> Tensor:
     return getattr(x, "_keras_mask", None)
 
 
-def is_tensor(mask: Mask) -> bool:
-    """False for None, and for what travels through the wiring in place of a mask."""
+def is_tensor(mask: Mask) -> TypeGuard[Tensor]:
+    """False for None, and for a layout."""
     return hasattr(mask, "shape")
 
 
@@ -56,21 +58,21 @@ def with_carried(mask: Mask, query: Tensor, key: Tensor) -> Mask:
     return ops.logical_and(mask, padding if len(mask.shape) == 2 else padding[:, None])
 
 
-def watch(mask: Tensor, query: Tensor, key: Tensor) -> Watched:
-    """What to pass for a mask so that attention notes its weights."""
+def watch(mask: Tensor, query: Tensor, key: Tensor, weights: list[Tensor]) -> PaddedLayout[Tensor]:
+    """What to pass for a mask so that each attention adds its weights to the list."""
     if keras.backend.is_keras_tensor(query):
         raise PadlessError(
             "attention_weights needs values, not a symbolic keras.Input. Call it on a batch, or inside the "
             "`call` of a layer of your own."
         )
     mask = with_carried(mask, query, key)
-    return Watched(None if mask is None else ops.convert_to_tensor(mask))
+    return PaddedLayout(None if mask is None else ops.convert_to_tensor(mask), weights)
 
 
-def onward_mask(x: Tensor, mask: Any) -> Tensor:
+def onward_mask(x: Tensor, mask: Mask) -> Tensor:
     """What an encoder's output carries. Only a (batch, keys) mask marks padding."""
     return with_carried(mask, x, x) if is_tensor(mask) and len(mask.shape) == 2 else carried_mask(x)
 
 
-def zero_padding(y: Tensor, real: Tensor) -> Tensor:
-    return y if real is None else y * ops.cast(real[..., None], y.dtype)
+def zero_padding(x: Tensor, real: Tensor) -> Tensor:
+    return x if real is None else ops.where(checked(real, x, x)[..., None], x, 0)

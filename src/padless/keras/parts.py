@@ -7,12 +7,12 @@ import keras
 from keras import ops
 
 from padless.core.checks import check_width
-from padless.core.ops import Tensor
+from padless.core.layouts import PaddedLayout
 from padless.core.positions import sinusoids
 from padless.core.settings import TextEncoderSettings
 from padless.keras.base import Part
 from padless.keras.dropout import survivors
-from padless.keras.functional import at_least_float32
+from padless.keras.tensors import Tensor, at_least_float32
 
 ACTIVATIONS = {
     "relu": ops.relu,
@@ -20,6 +20,11 @@ ACTIVATIONS = {
     "silu": ops.silu,
     "tanh": ops.tanh,
 }
+
+
+def sinusoidal_positions(length: int, d_model: int) -> Tensor:
+    """The paper's position table, (length, d_model)."""
+    return sinusoids(ops, ops.arange(length, dtype="float32"), d_model)
 
 
 class Linear(Part):
@@ -86,7 +91,7 @@ class Table(Part):
         super().__init__(**arguments)
         initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
         self.weight = self.add_weight((rows, width), initializer, autocast=False, name="weight")
-        self.bias: Any = None
+        self.bias: keras.Variable | None = None
 
     def add_bias(self) -> None:
         self.bias = self.add_weight(
@@ -111,18 +116,18 @@ class Sinusoids(Part):
 
 
 class Pool(Part):
-    """One vector for each text, from its real tokens."""
+    """One vector for each text, from its real tokens. A text with none gets zeros."""
 
     def __init__(self, settings: TextEncoderSettings, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.pooling, self.unit_length = settings.pooling, settings.unit_length
 
-    def call(self, x: Tensor, *, mask: Tensor) -> Tensor:
-        real = mask[..., None]
+    def call(self, x: Tensor, *, layout: PaddedLayout[Tensor]) -> Tensor:
+        real = ops.expand_dims(layout.mask, -1)
         if self.pooling == "first":
-            pooled = x[:, 0]
-        elif self.pooling == "max":
-            pooled = ops.max(ops.where(real, x, ops.min(x)), 1)
+            real = ops.logical_and(real, ops.equal(ops.cumsum(ops.cast(real, "int32"), 1), 1))
+        if self.pooling == "max":
+            pooled = ops.max(ops.where(real, x, ops.min(x)), 1) * ops.cast(ops.any(real, 1), x.dtype)
         else:
             shares = ops.cast(real, x.dtype)
             pooled = ops.sum(x * shares, 1) / ops.maximum(ops.sum(shares, 1), 1)

@@ -8,10 +8,10 @@ from keras import ops
 
 from padless.core import settings as s
 from padless.core import wiring
-from padless.core.ops import Tensor
 from padless.keras.base import Block, public
 from padless.keras.layers import Encoder
 from padless.keras.parts import Dropout, Linear, Table
+from padless.keras.tensors import Tensor
 
 
 @public
@@ -42,5 +42,5 @@ class SeriesEncoder(Block, keras.Model):
     def call(self, inputs: Sequence[Tensor], *, training: bool | None = None) -> tuple[Tensor, Tensor]:
         return wiring.series_encoder(self, inputs[0], inputs[1], ops.arange(self.settings.patches), None)
 
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
+    def compute_mask(self, inputs: Tensor | Sequence[Tensor], previous_mask: Tensor = None) -> None:
         return None

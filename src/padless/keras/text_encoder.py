@@ -1,14 +1,14 @@
 """An encoder with what it takes to embed, classify or tag texts."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from padless.core import settings as s
 from padless.core import wiring
-from padless.core.ops import Tensor
 from padless.keras.base import public
 from padless.keras.layers import Encoder, TokenEmbedding
 from padless.keras.model import LogitsModel
 from padless.keras.parts import Dropout, Linear, Pool
+from padless.keras.tensors import Tensor
 
 
 @public
@@ -32,11 +32,11 @@ class TextEncoder(LogitsModel):
         if settings.labels:
             self.head = Linear(width, len(settings.labels), **self.child("head"))
 
-    def call(self, inputs: Any, *, training: bool | None = None) -> Tensor:
+    def call(self, inputs: Tensor | Sequence[Tensor], *, training: bool | None = None) -> Tensor:
         ids, types = _ids_and_types(inputs)
         return wiring.text_encoder(self, ids, self.embedding.compute_mask(ids), types=types)
 
-    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Tensor | Sequence[Tensor], previous_mask: Tensor = None) -> Tensor:
         return self.embedding.compute_mask(_ids_and_types(inputs)[0]) if self.pool is None else None
 
     def attention_weights(self, ids: Tensor, types: Tensor = None) -> list[Tensor]:
@@ -44,5 +44,5 @@ class TextEncoder(LogitsModel):
         return self.encoder.attention_weights(self.embedding(ids, None, types))
 
 
-def _ids_and_types(inputs: Any) -> tuple[Tensor, Tensor]:
+def _ids_and_types(inputs: Tensor | Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     return (inputs[0], inputs[1]) if isinstance(inputs, list | tuple) else (inputs, None)

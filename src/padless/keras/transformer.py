@@ -8,12 +8,12 @@ import keras
 from padless.core import settings as s
 from padless.core import wiring
 from padless.core.errors import PadlessError
-from padless.core.ops import Tensor
 from padless.keras.base import public
 from padless.keras.layers import Decoder, Encoder, TokenEmbedding
 from padless.keras.masks import watch
 from padless.keras.model import LogitsModel
 from padless.keras.parts import Table
+from padless.keras.tensors import Tensor
 
 
 @public
@@ -38,16 +38,21 @@ class Transformer(LogitsModel):
         if not settings.tie_embeddings:
             self.output_tokens = Table(settings.vocab_size, settings.d_model, **self.child("output_tokens"))
         if settings.output_bias:
-            wiring.output_table(self).add_bias()
+            self.output_table.add_bias()
+
+    @property
+    def output_table(self) -> Table:
+        """The table whose rows score the next token."""
+        return self.output_tokens or (self.target_embedding or self.embedding).tokens
 
     def call(self, inputs: Sequence[Tensor], *, training: bool | None = None) -> Tensor:
         if not isinstance(inputs, list | tuple) or len(inputs) != 2:
             got = len(inputs) if isinstance(inputs, list | tuple) else f"one {type(inputs).__name__}"
             raise PadlessError(f"a Transformer takes two arrays of ids, as (source, target), but got {got}")
         source, target = inputs
-        return wiring.transformer(self, source, target, self._masks(source, target))
+        return wiring.transformer(self, source, target, *self._masks(source, target))
 
-    def compute_mask(self, inputs: Sequence[Tensor], previous_mask: Any = None) -> Tensor:
+    def compute_mask(self, inputs: Sequence[Tensor], previous_mask: Tensor = None) -> Tensor:
         return self.embedding.compute_mask(inputs[1])
 
     def export(self, filepath: Any, format: str = "tf_saved_model", **options: Any) -> Any:
@@ -57,9 +62,10 @@ class Transformer(LogitsModel):
 
     def attention_weights(self, source: Tensor, target: Tensor) -> dict[str, list[Tensor]]:
         """Each layer's (batch, heads, queries, keys), under "encoder", "decoder" and "cross"."""
-        encoder, decoder, cross = (watch(mask, source, None) for mask in self._masks(source, target))
-        wiring.transformer(self, source, target, (encoder, decoder, cross))
-        return {"encoder": encoder.weights, "decoder": decoder.weights, "cross": cross.weights}
+        weights: dict[str, list[Tensor]] = {"encoder": [], "decoder": [], "cross": []}
+        masks = zip(self._masks(source, target), weights.values(), strict=True)
+        wiring.transformer(self, source, target, *(watch(mask, source, None, found) for mask, found in masks))
+        return weights
 
     def _masks(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         source_mask = self.embedding.compute_mask(source)

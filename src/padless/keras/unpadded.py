@@ -1,16 +1,16 @@
 """An encoder's real tokens laid end to end, so that no work is spent on padding. TensorFlow only."""
 
-from typing import Any
+from collections.abc import Callable
 
 from keras import ops
 
 from padless.core.heads import merge_heads, split_heads
-from padless.core.ops import Tensor
-from padless.keras.functional import LONGEST_AT_ONCE
+from padless.core.layouts import Layout
+from padless.keras.tensors import LONGEST_AT_ONCE, Tensor
 
 
-class Unpadded:
-    """In place of a mask: the inputs are (tokens, width), and visit a padded grid only to attend.
+class Unpadded(Layout):
+    """The inputs are (tokens, width), and visit a padded grid only to attend.
 
     A token's vector is moved as one piece for each head, so that one copy both pads and splits the heads.
     On the grid, padding repeats the token before it, and columns of nothing but padding are left off.
@@ -58,7 +58,7 @@ def _move(x: Tensor, there: Tensor, back: Tensor, width: int, kept: Tensor = Non
     import tensorflow as tf
 
     @tf.custom_gradient
-    def move(x: Tensor) -> tuple[Tensor, Any]:
+    def move(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         def gradient(upstream: Tensor) -> Tensor:
             rows = tf.gather(tf.reshape(upstream, (-1, width)), back)
             return tf.reshape(rows if kept is None else rows * tf.cast(kept[..., None], x.dtype), tf.shape(x))

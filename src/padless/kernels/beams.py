@@ -1,19 +1,33 @@
-"""One step of beam search for many sentences, each with as many beams as are still worth a row."""
+"""One step of beam search for many requests, each with as many beams as are still worth a row."""
 
 import numpy as np
 
 from padless.kernels.compiler import helper, kernel
 
-# A beam is a row of `marks`, a row of `scores` and a row of `tokens`. A sentence's beams are adjacent.
-SENTENCE, LENGTH, LONGEST = range(3)  # the columns of marks
-SCORE, BEST_FINISHED = range(2)  # the columns of scores
-CUT = -1
+# A request's beams are adjacent. What each has written is the same row of another array, `tokens`.
+BEAM = np.dtype(
+    [
+        ("request", np.int64),
+        ("length", np.int64),
+        ("longest", np.int64),
+        ("score", np.float64),
+        ("best_finished", np.float64),  # of its request's hypotheses
+        ("parent", np.int64),  # the row that it grew from
+        ("newest", np.int64),
+    ]
+)
+# A hypothesis that holds a row's tokens, and then `end_id`.
+ENDING = np.dtype([("request", np.int64), ("row", np.int64), ("score", np.float64), ("end_id", np.int64)])
+CUT = -1  # as an end id: it reached its longest without ending
+DONE = -2  # as an end id: this is no hypothesis, but the news that the request has no beams left
 
 
 @helper
 def _repeats(tokens: np.ndarray, row: int, length: int, token: int, ngram: int) -> bool:
     """Whether `token` would end a run of `ngram` that the row already holds."""
-    for last in range(ngram - 1, length if ngram else -1):
+    if ngram == 0:
+        return False
+    for last in range(ngram - 1, length):
         same = tokens[row, last] == token
         for back in range(1, ngram):
             same &= tokens[row, last - back] == tokens[row, length - back]
@@ -30,43 +44,40 @@ def _is_among(token: int, ids: np.ndarray) -> bool:
     return found
 
 
+@helper
+def _note(endings: np.ndarray, count: int, request: int, row: int, score: float, end_id: int) -> int:
+    ending = endings[count]
+    ending["request"], ending["row"], ending["score"], ending["end_id"] = request, row, score, end_id
+    return count + 1
+
+
 @kernel
 def advance(
-    marks: np.ndarray,
-    scores: np.ndarray,
+    beams: np.ndarray,
     tokens: np.ndarray,
     next_scores: np.ndarray,
     next_ids: np.ndarray,
     end_ids: np.ndarray,
-    rules: tuple[int, int, int, int],
+    rules: tuple[int, int, int],
     scoring: tuple[float, float, float],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Extend the beams by each row's likeliest next ids, which come best first.
-
-    Gives the new beams' parents, newest ids, marks, scores and tokens; and a row (parent, score, end id)
-    for each hypothesis that ended, which holds its parent's tokens. The end id of one that was cut is CUT.
-    """
-    (first_id, beam, shortest, ngram), (length_penalty, margin, lookahead) = rules, scoring
-    room, kept, ended = len(marks) * min(beam, next_ids.shape[1]), 0, 0
-    parents, newest = np.empty(room, np.int64), np.empty(room, np.int64)
-    new_scores, endings = np.empty((room, 2)), np.empty((len(marks) * len(end_ids), 3))
-    offered = np.zeros(len(marks), np.int64)  # how many of each row's next ids have been considered
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The new beams, their tokens and the endings, from each row's likeliest next ids, best first."""
+    (width, shortest, ngram), (length_penalty, margin, lookahead) = rules, scoring
+    grown, kept = np.empty(len(beams) * min(width, next_ids.shape[1]), BEAM), 0
+    endings, ended = np.empty(len(beams) * (len(end_ids) + 1), ENDING), 0
+    offered = np.zeros(len(beams), np.int64)  # how many of each row's next ids have been considered
     first = 0
-    while first < len(marks):
-        last = first + 1
-        while last < len(marks) and marks[last, SENTENCE] == marks[first, SENTENCE]:
+    while first < len(beams):
+        request, last = beams[first]["request"], first + 1
+        while last < len(beams) and beams[last]["request"] == request:
             last += 1
-        length, longest = marks[first, LENGTH] + 1, marks[first, LONGEST]
-        horizon = (length + lookahead) ** length_penalty
-        best_finished, leader, taken, start = scores[first, BEST_FINISHED], -np.inf, 0, kept
-        if length == 1 and first_id >= 0:
-            parents[kept], newest[kept], new_scores[kept, SCORE] = first, first_id, 0
-            kept, taken = kept + 1, beam
-        while taken < beam:
+        length, best_finished = beams[first]["length"] + 1, beams[first]["best_finished"]
+        leader, taken, start = -np.inf, 0, kept
+        while taken < width:
             row, score = -1, -np.inf
             for other in range(first, last):
                 if offered[other] < next_ids.shape[1]:
-                    total = scores[other, SCORE] + next_scores[other, offered[other]]
+                    total = beams[other]["score"] + next_scores[other, offered[other]]
                     if total > score:
                         row, score = other, total
             if row < 0 or score < leader - margin:
@@ -80,29 +91,31 @@ def advance(
             if is_end:
                 finished = score / length**length_penalty
                 best_finished = max(best_finished, finished)
-                endings[ended, 0], endings[ended, 1], endings[ended, 2] = row, finished, token
-                ended += 1
-            elif length <= longest:
-                parents[kept], newest[kept], new_scores[kept, SCORE] = row, token, score
+                ended = _note(endings, ended, request, row, finished, token)
+            elif length <= beams[first]["longest"]:
+                grown[kept] = beams[row]
+                beam = grown[kept]
+                beam["parent"], beam["newest"], beam["length"], beam["score"] = row, token, length, score
                 kept += 1
         # Scores only fall, so a beam can at best keep its score until the horizon.
-        while kept > start and new_scores[kept - 1, SCORE] / horizon <= best_finished:
+        horizon = (length + lookahead) ** length_penalty
+        while kept > start and grown[kept - 1]["score"] / horizon <= best_finished:
             kept -= 1
         for n in range(start, kept):
-            new_scores[n, BEST_FINISHED] = best_finished
-        if kept == start and best_finished == -np.inf:
-            endings[ended, 0], endings[ended, 1], endings[ended, 2] = first, -np.inf, CUT
-            ended += 1
+            grown[n]["best_finished"] = best_finished
+        if kept == start:
+            if best_finished == -np.inf:
+                ended = _note(endings, ended, request, first, -np.inf, CUT)
+            ended = _note(endings, ended, request, first, -np.inf, DONE)
         first = last
 
-    new_marks, width = np.empty((kept, 3), np.int64), 0
+    longest = 0
     for n in range(kept):
-        for column in range(3):
-            new_marks[n, column] = marks[parents[n], column] + (column == LENGTH)
-        width = max(width, new_marks[n, LENGTH])
-    new_tokens = np.zeros((kept, width), np.int32)
+        longest = max(longest, grown[n]["length"])
+    grown_tokens = np.zeros((kept, longest), np.int32)
     for n in range(kept):
-        for place in range(new_marks[n, LENGTH] - 1):
-            new_tokens[n, place] = tokens[parents[n], place]
-        new_tokens[n, new_marks[n, LENGTH] - 1] = newest[n]
-    return parents[:kept], newest[:kept], new_marks, new_scores[:kept], new_tokens, endings[:ended]
+        beam = grown[n]
+        for place in range(beam["length"] - 1):
+            grown_tokens[n, place] = tokens[beam["parent"], place]
+        grown_tokens[n, beam["length"] - 1] = beam["newest"]
+    return grown[:kept], grown_tokens, endings[:ended]

@@ -42,8 +42,11 @@ class Weights(NamedTuple):
 
 
 def pack(weight: np.ndarray, bias: np.ndarray, precision: str) -> Weights:
-    """Lay out an (outputs, inputs) matrix in the order that the product reads it."""
-    outputs = len(weight)
+    """Lay out an (outputs, inputs) matrix in the order that the product reads it.
+
+    If the bias is longer, the matrix is filled up with zeros.
+    """
+    outputs = len(bias)
     dtype = np.dtype(DTYPES[precision])
     stored, scale = quantise(np.ascontiguousarray(weight), np.empty(0, dtype), 0, outputs + -outputs % PANEL)
     start = (

@@ -119,8 +119,3 @@ def check_drawable(noun: str, tokens: int, longest: int | None) -> None:
         raise PadlessError(
             f"the {noun} has {tokens:,} tokens, and attention is shown for at most {most}. Shorten it."
         )
-
-
-def stacked(layers: list[Any]) -> np.ndarray:
-    """(layers, heads, queries, keys), from each layer's weights for a batch of one."""
-    return np.concatenate([weights.numpy(force=True) for weights in layers])

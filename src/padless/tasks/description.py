@@ -9,7 +9,7 @@ from padless.core.checkpoint import Folder, is_unfinished
 from padless.data.series.calendar import Calendar
 from padless.pretrained import files_of, open_model
 from padless.pretrained.card import read_card
-from padless.tasks.loading import TASKS, task_of
+from padless.tasks.loading import TASKS
 
 SIZES = {
     "encoder_layers": "{} encoder layers",
@@ -30,7 +30,7 @@ def describe(model: Folder) -> dict[str, Any]:
     if "imported_from" in card:
         card = card | read_card(files_of(model))
     weights = sum(weight.size for weight in saved.weights.values())
-    whole = {"command": task_of(saved), "kind": config.kind, "weights": weights}
+    whole = {"command": saved.task_name, "kind": config.kind, "weights": weights}
     return whole | {"settings": config.settings, "task": config.task} | card
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import padless
-from padless.core.checkpoint import Checkpoint, Folder
+from padless.core.checkpoint import Folder
 from padless.core.errors import PadlessError, notify
 from padless.pretrained import open_model
 
@@ -24,24 +24,17 @@ def load(
     `precision` is auto, float32, bfloat16 or int8. The default device is a GPU if any, else every core.
     """
     saved = open_model(model)
-    if (verb := task_of(saved)) is None:
+    if (verb := saved.task_name) is None:
         raise PadlessError(
             f"{model} holds a bare {saved.config.kind}, which serves no task. Open it with "
             "padless.torch.load or padless.keras.load."
+        )
+    if verb not in TASKS:
+        raise PadlessError(
+            f"{model} is a model for {verb!r}, a task that this padless lacks. Upgrade padless."
         )
     if saved.config.training.get("ended_by", "") is None:
         step = saved.config.training.get("steps")
         notify(f"{model} is from step {step} of an unfinished run, and is not yet calibrated or scored")
     task = getattr(padless, TASKS[verb])  # imports that task alone
     return task(saved, model, precision=precision, device=device, threads=threads)
-
-
-def task_of(saved: Checkpoint) -> str | None:
-    kind, settings = saved.config.kind, saved.settings
-    if kind == "Transformer":
-        return "translate"
-    if kind == "TextEncoder" and settings.pooling != "none":
-        return "classify" if settings.labels else "embed"
-    if kind == "TextEncoder" and settings.labels:
-        return "tag"
-    return "forecast" if kind == "SeriesEncoder" and saved.config.task else None

@@ -1,16 +1,18 @@
 """What every model that users hold has in common."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
 
+import padless.numpy
 from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError, notify
 from padless.data.tokenizer import Tokenizer
-from padless.torch.machine import Machine
-from padless.torch.running import Runner
-from padless.torch.saving import from_checkpoint
+from padless.runtime.machine import Machine
+from padless.runtime.runner import Runner
 
 LONGEST_TEXT = 1024  # tokens, for a model with no limit of its own
 
@@ -37,10 +39,11 @@ class TaskModel:
             self.habits = msgspec.convert(saved.config.task, self.habits_kind)
         except msgspec.ValidationError as error:
             raise checkpoint.damaged(f"{folder}/{checkpoint.CONFIG}", error) from None
+        self._asked_for: dict[str, Any] = {"precision": precision, "device": device, "threads": threads}
         self.machine = Machine.choose(
             device, precision, threads, int8_keeps_score=self.habits.int8_keeps_score
         )
-        self.runner = Runner.of(from_checkpoint(saved, folder), self.machine)
+        self.runner = Runner.of(saved, folder, self.machine)
         self.threads = self.machine.threads if self.machine.device == "cpu" else 1
 
     @property
@@ -49,7 +52,7 @@ class TaskModel:
         return self.saved.config.training
 
     def save(self, folder: Folder, *, overwrite: bool = False) -> None:
-        checkpoint.write(self.saved, folder, overwrite)
+        checkpoint.save(self.saved, folder, overwrite)
 
     def export_onnx(self, folder: Folder, *, overwrite: bool = False) -> dict[str, Any]:
         """Write float32 ONNX graphs, once ONNX Runtime agrees with them. Gives what `export.json` holds."""
@@ -57,9 +60,13 @@ class TaskModel:
 
         return export_onnx(self, folder, overwrite)
 
-    def plain_network(self) -> Any:
-        """The PyTorch module, in float32 on the CPU and with no stand-ins. It shares this model's weights."""
-        return from_checkpoint(self.saved, "the model").requires_grad_(False)
+    def exact_network(self) -> padless.numpy.Network:
+        """In float32 on the CPU, wherever and however this model runs."""
+        return padless.numpy.from_checkpoint(self.saved, "the model", "float32")
+
+    def __reduce__(self) -> tuple[Callable[[], "TaskModel"], tuple[()]]:
+        """A copy is built anew from the checkpoint, since packed weights suit only one kind of processor."""
+        return partial(type(self), self.saved, **self._asked_for), ()
 
 
 class Troubles:

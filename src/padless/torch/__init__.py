@@ -1,6 +1,6 @@
 """The Transformer as native PyTorch modules."""
 
-from padless.torch.functional import attention_weights, scaled_dot_product_attention, sinusoidal_positions
+from padless.torch.attention import attention_weights, scaled_dot_product_attention
 from padless.torch.layers import (
     Decoder,
     DecoderLayer,
@@ -10,6 +10,7 @@ from padless.torch.layers import (
     MultiHeadAttention,
     TokenEmbedding,
 )
+from padless.torch.parts import sinusoidal_positions
 from padless.torch.saving import load, save
 from padless.torch.series_encoder import SeriesEncoder
 from padless.torch.text_encoder import TextEncoder

@@ -1,9 +1,9 @@
 """The Transformer's layers as PyTorch modules. Each declares its parts; `core.wiring` orders them.
 
-Tensors are (batch, length, d_model). `core.settings` lists the options, and `functional` explains masks.
+Tensors are (batch, length, d_model). `core.settings` lists the options, and `masks` explains masks.
 """
 
-from typing import Unpack
+from typing import TypeAlias, Unpack, cast
 
 import numpy as np
 import torch
@@ -12,21 +12,25 @@ from torch import Tensor, nn
 from padless.core import settings as s
 from padless.core import wiring
 from padless.core.cache import Cache
-from padless.core.checks import check_length, check_mask
-from padless.core.wiring import Watched
-from padless.torch.attend import Attend, Mask
-from padless.torch.module import Module
+from padless.core.checks import check_for_each_id, check_length, check_mask
+from padless.core.errors import PadlessError
+from padless.core.layouts import MaskOrLayout, PaddedLayout, as_layout
+from padless.torch import fast
+from padless.torch.attention import Attend
+from padless.torch.masks import zero_padding
 from padless.torch.parts import Add, Linear, Norm, Sinusoids, Table
-from padless.torch.short_attention import attend_to_itself, is_short
-from padless.torch.unpadded import skip_padding
+
+Mask: TypeAlias = MaskOrLayout[Tensor]
 
 
-class TokenEmbedding(Module):
+class TokenEmbedding(nn.Module):
     """Ids (batch, length) to vectors: embedded, scaled by √d_model, given positions, then dropout."""
 
     def __init__(self, vocab_size: int, d_model: int, **options: Unpack[s.EmbeddingOptions]) -> None:
         super().__init__()
-        self.settings = settings = s.EmbeddingSettings(vocab_size=vocab_size, d_model=d_model, **options)
+        self.settings = settings = s.EmbeddingSettings.checked(
+            vocab_size=vocab_size, d_model=d_model, **options
+        )
         self.tokens = Table(vocab_size, d_model)
         self.positions: nn.Module | None = Sinusoids(d_model) if settings.positions == "sinusoidal" else None
         if settings.positions == "learned" and settings.max_length:
@@ -37,25 +41,32 @@ class TokenEmbedding(Module):
 
     def forward(self, ids: Tensor, positions: Tensor | None = None, types: Tensor | None = None) -> Tensor:
         if positions is None:
+            # They count from the first real token, so that padding on the left changes nothing.
+            has_begun = self.compute_mask(ids).cumsum(-1) > 0
+            positions = (has_begun.cumsum(-1) - 1).clamp(min=0)
             check_length(ids.shape[-1], self.settings.max_length)
-            positions = torch.arange(ids.shape[-1], device=ids.device)
+        check_for_each_id(ids, positions=positions, types=types)
         return wiring.embed(self, ids, positions, types)
 
     def compute_mask(self, ids: Tensor) -> Tensor:
         """True for real tokens, False for padding."""
+        if not isinstance(ids, Tensor):
+            raise PadlessError(f"ids must be a tensor, not a {type(ids).__name__}")
+        if self.settings.padding_id is None:
+            return torch.ones_like(ids, dtype=torch.bool)
         return ids != self.settings.padding_id
 
 
-class MultiHeadAttention(Module):
+class MultiHeadAttention(nn.Module):
     """Self attention on `query` alone; cross attention with a `key`, which is also the default `value`."""
 
     def __init__(self, d_model: int, num_heads: int, **options: Unpack[s.AttentionOptions]) -> None:
         super().__init__()
-        self.settings = s.AttentionSettings(d_model=d_model, num_heads=num_heads, **options)
+        self.settings = s.AttentionSettings.checked(d_model=d_model, num_heads=num_heads, **options)
         self.query = Linear(d_model, d_model)
         self.key = Linear(d_model, d_model)
         self.value = Linear(d_model, d_model)
-        self.attend = Attend(self.settings)
+        self.attend = Attend(self.settings.description)
         self.out = Linear(d_model, d_model)
 
     def forward(
@@ -67,24 +78,23 @@ class MultiHeadAttention(Module):
         mask: Mask = None,
         causal: bool = False,
     ) -> Tensor:
-        if key is None and value is None and is_short(self, query, mask):
-            return attend_to_itself(self, query, mask, causal)
-        return wiring.attention(self, query, key, value, mask, causal)
+        return wiring.attention(self, query, key, value, as_layout(mask), causal)
 
     def attention_weights(
         self, query: Tensor, key: Tensor | None = None, *, mask: Tensor | None = None, causal: bool = False
     ) -> Tensor:
         """(batch, heads, queries, keys)."""
-        self(query, key, mask=(watched := Watched(mask)), causal=causal)
-        return watched.weights[0]
+        weights: list[Tensor] = []
+        self(query, key, mask=PaddedLayout(mask, weights), causal=causal)
+        return weights[0]
 
 
-class FeedForward(Module):
+class FeedForward(nn.Module):
     """Widens each token to `d_ff`, applies the activation, and narrows it again."""
 
     def __init__(self, d_model: int, d_ff: int, **options: Unpack[s.FeedForwardOptions]) -> None:
         super().__init__()
-        self.settings = settings = s.FeedForwardSettings(d_model=d_model, d_ff=d_ff, **options)
+        self.settings = settings = s.FeedForwardSettings.checked(d_model=d_model, d_ff=d_ff, **options)
         self.expand = Linear(d_model, d_ff, settings.activation)
         self.gate = Linear(d_model, d_ff) if settings.gated else None
         self.contract = Linear(d_ff, d_model)
@@ -93,12 +103,12 @@ class FeedForward(Module):
         return wiring.feed_forward(self, x)
 
 
-class EncoderLayer(Module):
+class EncoderLayer(nn.Module):
     """Self attention, then feed-forward."""
 
     def __init__(self, d_model: int, num_heads: int, d_ff: int, **options: Unpack[s.EncoderOptions]) -> None:
         super().__init__()
-        settings = s.EncoderLayerSettings(d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options)
+        settings = s.EncoderLayerSettings.checked(d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options)
         self.settings = settings
         self.attention = MultiHeadAttention(**settings.attention())
         self.attention_norm = _norm(settings)
@@ -111,16 +121,17 @@ class EncoderLayer(Module):
 
     def attention_weights(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """(batch, heads, length, length)."""
-        self(x, watched := Watched(mask))
-        return watched.weights[0]
+        weights: list[Tensor] = []
+        self(x, PaddedLayout(mask, weights))
+        return weights[0]
 
 
-class DecoderLayer(Module):
+class DecoderLayer(nn.Module):
     """Causal self attention, attention to the `memory` if there is one, then feed-forward."""
 
     def __init__(self, d_model: int, num_heads: int, d_ff: int, **options: Unpack[s.DecoderOptions]) -> None:
         super().__init__()
-        settings = s.DecoderLayerSettings(d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options)
+        settings = s.DecoderLayerSettings.checked(d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options)
         self.settings, cross = settings, settings.cross_attention
         self.attention = MultiHeadAttention(**settings.attention())
         self.attention_norm = _norm(settings)
@@ -139,18 +150,20 @@ class DecoderLayer(Module):
         self, target: Tensor, memory: Tensor | None = None, target_mask: Mask = None, memory_mask: Mask = None
     ) -> tuple[Tensor, Tensor | None]:
         """The weights of self attention, and of cross attention if there is a memory."""
-        self(target, memory, own := Watched(target_mask), cross := Watched(memory_mask))
-        return own.weights[0], None if memory is None else cross.weights[0]
+        own: list[Tensor] = []
+        cross: list[Tensor] = []
+        self(target, memory, PaddedLayout(target_mask, own), PaddedLayout(memory_mask, cross))
+        return own[0], None if memory is None else cross[0]
 
 
-class Encoder(Module):
+class Encoder(nn.Module):
     """A stack of encoder layers, each with weights of its own. Padding comes out as zeros."""
 
     def __init__(
         self, num_layers: int, d_model: int, num_heads: int, d_ff: int, **options: Unpack[s.EncoderOptions]
     ) -> None:
         super().__init__()
-        self.settings = settings = s.EncoderSettings(
+        self.settings = settings = s.EncoderSettings.checked(
             num_layers=num_layers, d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options
         )
         self.layers = nn.ModuleList(
@@ -159,48 +172,48 @@ class Encoder(Module):
         self.final_norm = _norm(settings) if settings.norm_first else None
 
     def forward(self, x: Tensor, mask: Mask = None) -> Tensor:
-        return skip_padding(self, (x, mask))
-
-    def _run(self, x: Tensor, mask: Mask) -> Tensor:
-        return wiring.stack(self.layers, self.final_norm, x, mask=mask)
+        if real := fast.pack(self, self.settings, x, mask):  # leaves the padding out, where that pays
+            return real.unpack(wiring.encoder(self, real.x, real.layout))
+        return zero_padding(wiring.encoder(self, zero_padding(x, mask), mask), mask)
 
     def attention_weights(self, x: Tensor, mask: Tensor | None = None) -> list[Tensor]:
         """For each layer, (batch, heads, length, length)."""
-        self(x, watched := Watched(mask))
-        return watched.weights
+        weights: list[Tensor] = []
+        self(x, PaddedLayout(mask, weights))
+        return weights
 
 
-class Decoder(Module):
+class Decoder(nn.Module):
     """A stack of decoder layers, always causal. With no `memory` it is a decoder-only model."""
 
     def __init__(
         self, num_layers: int, d_model: int, num_heads: int, d_ff: int, **options: Unpack[s.DecoderOptions]
     ) -> None:
         super().__init__()
-        self.settings = settings = s.DecoderSettings(
+        self.settings = settings = s.DecoderSettings.checked(
             num_layers=num_layers, d_model=d_model, num_heads=num_heads, d_ff=d_ff, **options
         )
-        self.layers = nn.ModuleList(
-            DecoderLayer(d_model, num_heads, d_ff, **options) for _ in range(num_layers)
-        )
+        layers = nn.ModuleList(DecoderLayer(d_model, num_heads, d_ff, **options) for _ in range(num_layers))
+        self.layers = cast("list[DecoderLayer]", layers)
         self.final_norm = _norm(settings) if settings.norm_first else None
 
     def forward(
         self, target: Tensor, memory: Tensor | None = None, target_mask: Mask = None, memory_mask: Mask = None
     ) -> Tensor:
-        return skip_padding(self, (target, target_mask), (memory, memory_mask))
-
-    def _run(self, target: Tensor, memory: Tensor | None, target_mask: Mask, memory_mask: Mask) -> Tensor:
-        return wiring.stack(
-            self.layers, self.final_norm, target, memory, target_mask=target_mask, memory_mask=memory_mask
-        )
+        if real := fast.pack(self, self.settings, target, target_mask, memory, memory_mask):
+            return real.unpack(wiring.decoder(self, real.x, real.memory, real.layout, real.memory_layout))
+        target = zero_padding(target, target_mask)
+        memory = None if memory is None else zero_padding(memory, memory_mask)
+        return zero_padding(wiring.decoder(self, target, memory, target_mask, memory_mask), target_mask)
 
     def attention_weights(
         self, target: Tensor, memory: Tensor | None = None, target_mask: Mask = None, memory_mask: Mask = None
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Each layer's weights of self attention, and of cross attention."""
-        self(target, memory, own := Watched(target_mask), cross := Watched(memory_mask))
-        return own.weights, cross.weights
+        own: list[Tensor] = []
+        cross: list[Tensor] = []
+        self(target, memory, PaddedLayout(target_mask, own), PaddedLayout(memory_mask, cross))
+        return own, cross
 
     def new_cache(self, memory: Tensor | None = None, memory_mask: Tensor | None = None) -> Cache:
         """The state that `step` needs, for a memory and its (batch, keys) mask."""
@@ -211,15 +224,20 @@ class Decoder(Module):
         check_mask(real, real.dtype == torch.bool, batch, 1, keys)
         real = real.reshape(-1, keys).expand(batch, keys)
         cache = Cache()
-        cache.join(self, memory[real], real.sum(1).cpu().numpy())
+        cache.target.add_rows(np.zeros(batch, np.int64))
+        wiring.remember_memory(self, cache, memory[real], real.sum(1).cpu().numpy())
         return cache
 
     def step(self, newest: Tensor, cache: Cache) -> Tensor:
         """The output for each row's newest token, (batch, d_model), without computing its past again."""
         if cache.memory is None and not len(cache.target.lengths):
-            cache.join(self, None, np.zeros(len(newest), np.int64))
-        cache.target.extend()
-        return self._run(newest, None if cache.memory is None else wiring.CACHED, cache.target, cache.memory)
+            cache.target.add_rows(np.zeros(len(newest), np.int64))
+        if newest.shape != (len(cache.target.lengths), self.settings.d_model):
+            raise PadlessError(
+                f"step takes a vector for each of the cache's {len(cache.target.lengths)} rows, of width "
+                f"{self.settings.d_model}, not {tuple(newest.shape)}"
+            )
+        return wiring.decoder_step(self, newest, cache)
 
 
 def _norm(settings: s.BlockSettings) -> Norm:

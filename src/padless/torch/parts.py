@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from padless.core.checks import check_width
-from padless.core.packing import Packing
+from padless.core.errors import PadlessError
+from padless.core.layouts import Layout, PackedLayout, PaddedLayout
 from padless.core.positions import sinusoids
 from padless.core.settings import TextEncoderSettings
-from padless.torch.module import Module
+from padless.torch import fast
 from padless.torch.ops import TorchOps, to_device
-from padless.torch.shortcuts import add_dropped, linear
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
@@ -22,7 +23,12 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-class Linear(Module, nn.Linear):
+def sinusoidal_positions(length: int, d_model: int) -> Tensor:
+    """The paper's position table, (length, d_model)."""
+    return Sinusoids(d_model)(torch.arange(length))
+
+
+class Linear(nn.Linear):
     """A linear map with its activation."""
 
     def __init__(self, inputs: int, outputs: int, activation: str | None = None) -> None:
@@ -34,11 +40,8 @@ class Linear(Module, nn.Linear):
         nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        try:
-            y = linear(x, self.weight, self.bias)
-        except RuntimeError:
-            check_width(x, self.in_features)
-            raise
+        check_width(x, self.in_features)
+        y = fast.linear(x, self.weight, self.bias)
         return y if self.activation is None else ACTIVATIONS[self.activation](y)
 
 
@@ -50,10 +53,10 @@ class Add(nn.Module):
         self.p = rate
 
     def forward(self, x: Tensor, update: Tensor) -> Tensor:
-        return add_dropped(x, update, self.p) if self.training and self.p else x + update
+        return fast.add_dropped(x, update, self.p) if self.training and self.p else x + update
 
 
-class Norm(Module, nn.LayerNorm):
+class Norm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.normalized_shape[0])
         return torch.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -71,8 +74,17 @@ class Table(nn.Embedding):
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
 
+    def forward(self, ids: Tensor) -> Tensor:
+        if ids.dtype not in (torch.int32, torch.int64):
+            raise PadlessError(f"ids, positions and types must be int64 or int32, not {ids.dtype}")
+        try:
+            return super().forward(ids)
+        except IndexError:
+            found = f"numbers from {int(ids.min())} to {int(ids.max())}"
+            raise PadlessError(f"got {found} for a table of {self.num_embeddings} rows") from None
+
     def scores(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+        return fast.linear(x, self.weight, self.bias)
 
     def loss(self, x: Tensor, labels: Tensor, padding_id: int, smoothing: float) -> Tensor:
         """Cross-entropy with label smoothing, summed over the labels that are not padding."""
@@ -99,28 +111,39 @@ class Sinusoids(nn.Module):
 
 
 class Pool(nn.Module):
-    """One vector for each text, from its real tokens."""
+    """One vector for each text, from its real tokens. A text with none gets zeros."""
 
     def __init__(self, settings: TextEncoderSettings) -> None:
         super().__init__()
         self.pooling, self.unit_length = settings.pooling, settings.unit_length
 
-    def forward(self, x: Tensor, *, mask: Tensor | Packing) -> Tensor:
-        if isinstance(mask, Packing):
-            offsets = to_device(mask.query_offsets, x.device)
-            if self.pooling == "first":
-                pooled = x[offsets[:-1]]
-            else:
-                real = x[: mask.query_offsets[-1]].float()
-                # Checking the offsets would wait for the GPU.
-                pooled = torch.segment_reduce(real, self.pooling, offsets=offsets, unsafe=True).to(x.dtype)
-        elif self.pooling == "first":
-            pooled = x[:, 0]
-        elif self.pooling == "max":
-            pooled = x.masked_fill(~mask[..., None], torch.finfo(x.dtype).min).amax(1)
+    def forward(self, x: Tensor, *, layout: Layout) -> Tensor:
+        if isinstance(layout, PaddedLayout) and layout.mask is not None:
+            pooled = self._padded(x, layout.mask[..., None])
+        elif isinstance(layout, PackedLayout):
+            pooled = self._packed(x, layout.query_offsets)
         else:
-            pooled = (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+            raise layout.refused_by("PyTorch")
         return F.normalize(pooled, dim=-1) if self.unit_length else pooled
+
+    def _padded(self, x: Tensor, real: Tensor) -> Tensor:
+        if self.pooling == "max":
+            return x.masked_fill(~real, torch.finfo(x.dtype).min).amax(1) * real.any(1)
+        if self.pooling == "first":
+            real = real & (real.cumsum(1) == 1)
+        return (x * real).sum(1) / real.sum(1).clamp(min=1)
+
+    def _packed(self, x: Tensor, offsets: np.ndarray) -> Tensor:
+        if self.pooling == "first":
+            return x[to_device(offsets[:-1], x.device)]
+        texts = len(offsets) - 1
+        real = x[: offsets[-1]].float()
+        owners = to_device(np.repeat(np.arange(texts), np.diff(offsets)), x.device)[:, None].expand_as(real)
+        reduction = "amax" if self.pooling == "max" else "mean"
+        pooled = real.new_zeros(texts, x.shape[1]).scatter_reduce(
+            0, owners, real, reduction, include_self=False
+        )
+        return pooled.to(x.dtype)
 
 
 class Flatten(nn.Module):

@@ -1,7 +1,5 @@
 """An encoder over patches of a series' history."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -17,9 +15,9 @@ class SeriesEncoder(nn.Module):
     One is linear in the history, (batch, horizon). The other is the encoder's, three numbers for each step.
     """
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: object) -> None:
         super().__init__()
-        self.settings = settings = s.SeriesEncoderSettings(**options)
+        self.settings = settings = s.SeriesEncoderSettings.checked(**options)
         width = settings.d_model
         self.patch = Linear(settings.patch_features, width)
         self.positions = Table(settings.patches, width)

@@ -18,7 +18,7 @@ class TextEncoder(nn.Module):
 
     def __init__(self, vocab_size: int, **options: Unpack[s.TextEncoderOptions]) -> None:
         super().__init__()
-        self.settings = settings = s.TextEncoderSettings(vocab_size=vocab_size, **options)
+        self.settings = settings = s.TextEncoderSettings.checked(vocab_size=vocab_size, **options)
         width = settings.d_model
         self.embedding = TokenEmbedding(**settings.of(s.EmbeddingSettings))
         self.encoder = Encoder(**settings.stack(settings.encoder_layers))

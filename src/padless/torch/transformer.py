@@ -9,7 +9,7 @@ from padless.core import settings as s
 from padless.core import wiring
 from padless.core.cache import Cache
 from padless.core.checks import check_length
-from padless.core.wiring import Watched
+from padless.core.layouts import PaddedLayout
 from padless.torch.layers import Decoder, Encoder, TokenEmbedding
 from padless.torch.parts import Table
 
@@ -23,7 +23,7 @@ class Transformer(nn.Module):
 
     def __init__(self, vocab_size: int, **options: Unpack[s.TransformerOptions]) -> None:
         super().__init__()
-        self.settings = settings = s.TransformerSettings(vocab_size=vocab_size, **options)
+        self.settings = settings = s.TransformerSettings.checked(vocab_size=vocab_size, **options)
         self.embedding = TokenEmbedding(**settings.of(s.EmbeddingSettings))
         shared = settings.share_embeddings
         self.target_embedding = None if shared else TokenEmbedding(**settings.of(s.EmbeddingSettings))
@@ -31,16 +31,26 @@ class Transformer(nn.Module):
         self.decoder = Decoder(**settings.stack(settings.decoder_layers))
         self.output_tokens = None if settings.tie_embeddings else Table(vocab_size, settings.d_model)
         if settings.output_bias:
-            wiring.output_table(self).bias = torch.zeros(vocab_size)
+            self.output_table.bias = torch.zeros(vocab_size)
+
+    @property
+    def output_table(self) -> Table:
+        """The table whose rows score the next token."""
+        return self.output_tokens or (self.target_embedding or self.embedding).tokens
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
-        return wiring.transformer(self, source, target, self._masks(source, target))
+        source_mask, target_mask = self.embedding.compute_mask(source), self.embedding.compute_mask(target)
+        return wiring.transformer(self, source, target, source_mask, target_mask, source_mask)
 
     def attention_weights(self, source: Tensor, target: Tensor) -> dict[str, list[Tensor]]:
         """Each layer's (batch, heads, queries, keys), under "encoder", "decoder" and "cross"."""
-        encoder, decoder, cross = map(Watched, self._masks(source, target))
-        wiring.transformer(self, source, target, (encoder, decoder, cross))
-        return {"encoder": encoder.weights, "decoder": decoder.weights, "cross": cross.weights}
+        source_mask, target_mask = self.embedding.compute_mask(source), self.embedding.compute_mask(target)
+        masks = {"encoder": source_mask, "decoder": target_mask, "cross": source_mask}
+        weights: dict[str, list[Tensor]] = {part: [] for part in masks}
+        wiring.transformer(
+            self, source, target, *(PaddedLayout(masks[part], weights[part]) for part in masks)
+        )
+        return weights
 
     def new_cache(self, source: Tensor) -> Cache:
         """Encode the source, ready for `step`."""
@@ -52,8 +62,4 @@ class Transformer(nn.Module):
         check_length(cache.target.lengths.max() + 1, self.settings.max_length)
         positions = torch.as_tensor(cache.target.lengths, device=newest.device)
         x = wiring.target_embedding(self)(newest, positions)
-        return wiring.output_table(self).scores(self.decoder.step(x, cache))
-
-    def _masks(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        source_mask = self.embedding.compute_mask(source)
-        return source_mask, self.embedding.compute_mask(target), source_mask
+        return self.output_table.scores(self.decoder.step(x, cache))

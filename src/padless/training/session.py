@@ -24,7 +24,7 @@ from padless.data.lines import File
 from padless.data.spool import Example, Spool
 from padless.data.tokenizer import Tokenizer
 from padless.pretrained import open_model
-from padless.torch.machine import Machine
+from padless.runtime.machine import Machine
 from padless.torch.saving import to_checkpoint
 from padless.training import sizing
 from padless.training.data import Encode, encoded_blocks

@@ -12,7 +12,7 @@ import torch
 from padless.core.cores import control_groups
 from padless.core.errors import PadlessError
 from padless.core.settings import BlockSettings
-from padless.torch.machine import Machine
+from padless.runtime.machine import Machine
 from padless.training.options import Options
 from padless.training.recipe import Recipe
 

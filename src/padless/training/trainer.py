@@ -19,8 +19,9 @@ import torch
 from padless.core.checkpoint import INTERRUPTED, Checkpoint
 from padless.core.errors import PadlessError
 from padless.data.arrays import Arrays
-from padless.torch.machine import Machine
-from padless.torch.running import Runner
+from padless.runtime.machine import Machine
+from padless.runtime.runner import Runner
+from padless.runtime.torch_runners import product_dtype
 from padless.torch.saving import from_checkpoint, to_checkpoint
 from padless.training.data import in_batches, in_pieces, shuffled_batches, split_evenly
 from padless.training.optimiser import Optimiser
@@ -80,7 +81,7 @@ class Trainer:
         self.train: Examples = kind(job.train, self.recipe)
         self.valid: Examples = kind(job.valid, self.recipe)
         self.model = from_checkpoint(job.start, "the model").to(machine.device).train()
-        self.optimiser = Optimiser(self.model, self.recipe, team, machine.dtype)
+        self.optimiser = Optimiser(self.model, self.recipe, team, product_dtype(machine))
         self.runner = Runner.for_training(self.model, machine)
         self.state = state = copy.deepcopy(job.settings.state)
         state.workers = team.size

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from padless.core import wiring
-from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing, offsets_of
-from padless.torch.running import Runner
+from padless.core.packing import ROUND_TOKENS_TO, Packed, offsets_of
+from padless.runtime.runner import Runner
 from padless.training.data import split_subwords
 from padless.training.recipe import Recipe
 
@@ -51,7 +51,7 @@ class LabelledTokens:
         if settings.token_types <= 1:
             types = np.zeros_like(types)
         logits = wiring.text_encoder(
-            model, put(ids.ids), Packing(ids.offsets, ids.offsets), put(ids.positions), put(types)
+            model, put(ids.ids)(ids.offsets, ids.offsets), put(ids.positions), put(types)
         )
         known = np.flatnonzero(labels != NO_LABEL)
         logits, right = logits[put(known)].float(), put(labels[known]).long()

@@ -2,21 +2,21 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Annotated, TypeVar
 
 import numpy as np
 from msgspec import Meta, Struct
 
-from padless.core import wiring
 from padless.core.errors import PadlessError
-from padless.core.packing import Packed, Packing
+from padless.core.packing import Packed
 from padless.data.inputs import Source
 from padless.data.pairs import tidy
 from padless.data.spelling import spell
 from padless.data.texts import Text
-from padless.tasks.attention import Attention, check_drawable, only_input, stacked, tidied
+from padless.numpy.models import TextEncoder
+from padless.runtime.threads import map_in_threads
+from padless.tasks.attention import Attention, check_drawable, only_input, tidied
 from padless.tasks.model import LONGEST_TEXT, TaskModel, Troubles
 
 Item = TypeVar("Item")
@@ -55,26 +55,20 @@ class EncoderModel(TaskModel):
 
     def attention(self, text: Source) -> Attention:
         """What each layer and head attends to in a text, or in a pair of texts."""
-        import torch  # only the plain layers give their weights
-
         text = only_input(text)
         self.check_inputs([text])
         text = tidied(text, "text") if isinstance(text, str) else [tidied(one, "text") for one in text]
         ids, types, _ = self.tokenizer.marked([text], sys.maxsize)
         check_drawable("text", len(ids.ids), self.longest)
-        weights = self.plain_network().attention_weights(
-            torch.tensor(ids.ids[None]), torch.tensor(types[None]) if self.takes_types else None
-        )
+        network = self.exact_network()
+        assert isinstance(network, TextEncoder)
+        weights = network.attention_weights(ids, types if self.takes_types else None)
         tokens = {"encoder": spell(self.tokenizer, ids.ids.tolist())}
-        return Attention({"encoder": stacked(weights)}, tokens, tokens)
+        return Attention({"encoder": np.concatenate(weights)}, tokens, tokens)
 
     def run(self, ids: Packed, types: np.ndarray | None = None) -> np.ndarray:
         """The outputs for one packed batch."""
-        put, packing = self.runner.put, Packing(ids.offsets, ids.offsets)
-        types = put(types) if types is not None and self.takes_types else None
-        return self.runner.get(
-            wiring.text_encoder(self.runner.model, put(ids.ids), packing, put(ids.positions), types)
-        )
+        return self.runner.encode_texts(ids, types if self.takes_types else None)
 
     def in_batches(
         self, work: Callable[[list[Item]], Result], items: Sequence[Item], tokens: Sequence[float]
@@ -90,8 +84,7 @@ class EncoderModel(TaskModel):
         # Each item goes to the run that its middle token falls in.
         cuts = np.searchsorted(np.cumsum(weights) - weights / 2, np.arange(1, count) * weights.sum() / count)
         runs = [list(items[first:end]) for first, end in pairwise([0, *cuts, len(items)]) if first < end]
-        with ThreadPoolExecutor(max(threads, 1)) as pool:
-            return list(pool.map(work, runs))
+        return map_in_threads(work, runs, threads)
 
     def all_outputs(self, texts: Sequence[Text], strict: bool) -> np.ndarray:
         (rows,) = self.outputs([texts], strict)

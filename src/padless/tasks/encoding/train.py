@@ -1,7 +1,6 @@
 """Training a text encoder with a head, from scratch or from a pretrained one."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
@@ -9,15 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from padless.core.checkpoint import Checkpoint, Config
-from padless.core.errors import PadlessError
+from padless.core.errors import PadlessError, collect_notices
 from padless.core.settings import Pooling, TextEncoderSettings
 from padless.data.arrays import Arrays
 from padless.data.spool import Example, Spool
 from padless.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
+from padless.runtime.machine import int8_is_right
 from padless.tasks.encoding.examples import LabelledTokens
 from padless.tasks.encoding.model import EncoderModel
 from padless.tasks.model import LONGEST_TEXT
-from padless.torch.machine import int8_is_right
 from padless.torch.text_encoder import TextEncoder
 from padless.training import sizing
 from padless.training.data import sample_texts
@@ -81,7 +80,7 @@ class EncoderRun:
 
         def assess(valid_loss: float | None) -> tuple[Model, dict[str, Any]]:
             where: dict[str, Any] = {"device": run.machine.device, "threads": run.machine.threads}
-            with warnings.catch_warnings(action="ignore"):  # cut texts were told of when they were read
+            with collect_notices():  # cut texts were told of when they were read
                 model = kind(saved, precision=run.machine.precision, **where)
                 scores = judge(model, True, valid_loss is None)
                 main, score = next(iter(scores.items()))

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from padless.core import wiring
+from padless.runtime.runner import Runner
 from padless.tasks.forecast.windows import Windows
-from padless.torch.running import Runner
 from padless.training.recipe import Recipe
 
 

@@ -1,7 +1,6 @@
 """The forecaster that users hold."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError
 from padless.data.series.read import Precedent, read_series
 from padless.data.series.series import Reading, Series
+from padless.runtime.threads import map_in_threads
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.backtest import Backtest, backtest, baselines
 from padless.tasks.forecast.linear import MOST_FITTED, MOST_VALUES, Sample, least_squares
@@ -94,8 +94,7 @@ class Forecaster(TaskModel):
     def band(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The linear path's forecast, the median, and how far the band reaches down and up."""
         parts = [batch[top : top + WINDOWS_AT_ONCE] for top in range(0, len(batch.history), WINDOWS_AT_ONCE)]
-        with ThreadPoolExecutor(self.threads) as pool:
-            runs = list(pool.map(self._network, parts))
+        runs = map_in_threads(self._network, parts, self.threads)
         linear, encoded = (np.concatenate(part) for part in zip(*runs, strict=True))
         return linear, *scaling.band(np, self.habits, linear, encoded)
 
@@ -111,9 +110,10 @@ class Forecaster(TaskModel):
         """
         patches, positions, packing = batch.packed()
         put, get = self.runner.put, self.runner.get
-        linear, encoded = wiring.series_encoder(
-            self.runner.model, put(patches), put(batch.history), put(positions), packing
-        )
+        with self.runner.running():
+            linear, encoded = wiring.series_encoder(
+                self.runner.model, put(patches), put(batch.history), put(positions), packing
+            )
         return get(linear), get(encoded).reshape(len(batch.history), 3, -1)
 
     def _backtest(self, series: Series, windows: Windows, at_once: int | None) -> Backtest | None:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
-from padless.core.packing import Packing
+from padless.core.layouts import PackedLayout
 from padless.data.series.series import Series
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.settings import Layout
@@ -29,11 +29,11 @@ class Batch:
     def __getitem__(self, rows: slice) -> "Batch":
         return Batch(**{name: array[rows] for name, array in vars(self).items()})
 
-    def packed(self) -> tuple[np.ndarray, np.ndarray, Packing]:
+    def packed(self) -> tuple[np.ndarray, np.ndarray, PackedLayout]:
         """Every window's patches one after another, their positions, and where each window begins."""
         count, length, _ = self.patches.shape
         offsets, positions = np.arange(count + 1) * length, np.tile(np.arange(length), count)
-        return self.patches.reshape(count * length, -1), positions, Packing(offsets, offsets)
+        return self.patches.reshape(count * length, -1), positions, PackedLayout(offsets, offsets)
 
 
 def channel_deviations(series: Series, steps: int) -> np.ndarray:

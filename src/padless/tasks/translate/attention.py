@@ -8,7 +8,8 @@ import numpy as np
 from padless.data.inputs import Source
 from padless.data.spelling import spell
 from padless.data.tokenizer import Tokenizer
-from padless.tasks.attention import Attention, check_drawable, only_input, stacked, tidied
+from padless.numpy.models import Transformer
+from padless.tasks.attention import Attention, check_drawable, only_input, tidied
 from padless.tasks.model import TaskModel
 from padless.tasks.translate.sentences import join_sentences, split_sentences
 from padless.tasks.translate.settings import TranslatorSettings
@@ -17,8 +18,6 @@ from padless.tasks.translate.settings import TranslatorSettings
 def watch_translation(
     model: TaskModel, translate: Callable[[list[str]], list[str]], text: Source, target: Source
 ) -> Attention:
-    import torch  # only the plain layers give their weights
-
     settings: TranslatorSettings = model.habits
     tokenizer, longest = model.tokenizer, model.settings.max_length
     text = tidied(only_input(text), "text")
@@ -37,14 +36,12 @@ def watch_translation(
     written = [[*settings.forced_ids, *ids, tokenizer.end_id] for ids in writer.encode(translations)]
     check_drawable("translation", sum(map(len, written)), longest)
 
-    network, read = model.plain_network(), [[tokenizer.start_id, *ids[:-1]] for ids in written]
-    found = [
-        network.attention_weights(torch.tensor([source]), torch.tensor([before]))
-        for source, before in zip(sources, read, strict=True)
-    ]
+    network, read = model.exact_network(), [[tokenizer.start_id, *ids[:-1]] for ids in written]
+    assert isinstance(network, Transformer)
+    found = [network.attention_weights(source, before) for source, before in zip(sources, read, strict=True)]
     source, writing, before = (spell(tokenizer, list(chain(*ids))) for ids in (sources, written, read))
     return Attention(
-        {part: _along_the_diagonal([stacked(one[part]) for one in found]) for part in found[0]},
+        {part: _along_the_diagonal([np.concatenate(one[part]) for one in found]) for part in found[0]},
         queries={"encoder": source, "decoder": writing, "cross": writing},
         keys={"encoder": source, "decoder": before, "cross": source},
         translation=join_sentences(translations),

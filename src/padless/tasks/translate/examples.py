@@ -4,10 +4,11 @@ import numpy as np
 from torch import Tensor
 
 from padless.core import wiring
-from padless.core.packing import ROUND_TOKENS_TO, Packed, Packing, offsets_of
+from padless.core.layouts import PackedLayout
+from padless.core.packing import ROUND_TOKENS_TO, Packed, offsets_of
 from padless.data.arrays import Arrays
 from padless.data.tokenizer import Tokenizer
-from padless.torch.running import Runner
+from padless.runtime.runner import Runner
 from padless.training.data import split_subwords
 from padless.training.recipe import Recipe
 
@@ -39,12 +40,8 @@ class Pairs:
         previous = np.roll(labels.ids, 1)
         previous[labels.offsets[:-1]] = self.start_id
 
-        own, cross = Packing(labels.offsets, labels.offsets), Packing(labels.offsets, source.offsets)
-        memory = wiring.encode(
-            model, put(source.ids), Packing(source.offsets, source.offsets), put(source.positions)
-        )
+        own, cross = labels.layout, PackedLayout(labels.offsets, source.offsets)
+        memory = wiring.encode(model, put(source.ids), source.layout, put(source.positions))
         decoded = wiring.decode(model, put(previous), memory, own, cross, put(labels.positions))
-        loss = wiring.output_table(model).loss(
-            decoded, put(labels.ids), self.padding_id, self.recipe.label_smoothing
-        )
+        loss = model.output_table.loss(decoded, put(labels.ids), self.padding_id, self.recipe.label_smoothing)
         return loss, int(labels.offsets[-1])

@@ -15,10 +15,10 @@ from padless.data.columns import Columns
 from padless.data.inputs import TEXTS_AT_ONCE, Answers, Inputs, Source
 from padless.data.pairs import stream_parallel, tidy
 from padless.data.text_columns import column_names
+from padless.runtime.beam_search import Search
 from padless.tasks.attention import Attention
 from padless.tasks.model import TaskModel, Troubles
 from padless.tasks.translate.attention import watch_translation
-from padless.tasks.translate.search import Search
 from padless.tasks.translate.sentences import join_sentences, split_sentences
 from padless.tasks.translate.settings import TranslatorSettings
 from padless.tasks.translate.streams import Streams
@@ -39,7 +39,8 @@ class Translator(TaskModel):
 
     @cached_property
     def streams(self) -> Streams:
-        return Streams(self.runner, self.tokenizer, self.habits, self.threads)
+        self.habits.check_fits(self.settings.vocab_size, "the model")
+        return Streams(self.runner, self.tokenizer, self.habits, self.machine)
 
     @property
     def forced_ids(self) -> list[int]:
@@ -206,7 +207,7 @@ class Translator(TaskModel):
         start, end, padding = self.tokenizer.start_id, self.tokenizer.end_id, self.tokenizer.padding_id
         banned = (padding,) if start == end else (padding, start)  # BART starts with its end token
         rules = habits.shortest_output, habits.no_repeat_ngram, habits.first_id
-        search = Search(start, end, banned, beam, length_penalty, *rules)
+        search = habits.added_to(Search(start, end, banned, beam, length_penalty, *rules))
         return search if self.machine.device == "cpu" else replace(search, rows=ROWS_ON_A_GPU)
 
     def _to_run(self, texts: Source, text: Columns, encoding: str | None) -> Inputs:

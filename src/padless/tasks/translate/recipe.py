@@ -4,7 +4,7 @@ import math
 
 from padless.core.settings import TransformerSettings
 from padless.data.tokenizer import SMALLEST_VOCABULARY
-from padless.torch.machine import Machine
+from padless.runtime.machine import Machine
 from padless.training import sizing
 from padless.training.options import Options
 from padless.training.recipe import Recipe

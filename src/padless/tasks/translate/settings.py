@@ -8,9 +8,9 @@ from msgspec import Meta, Struct
 
 from padless.core.checkpoint import CONFIG, Folder, damaged
 from padless.data.tokenizer import Tokenizer
+from padless.runtime.beam_search import Search
+from padless.runtime.penalties import Penalties
 from padless.tasks.model import LONGEST_TEXT
-from padless.tasks.translate.penalties import Penalties
-from padless.tasks.translate.search import Search
 
 MOST_TOKENS = 10**9  # bounds every count, so that no sum overflows in a kernel
 

@@ -1,6 +1,5 @@
 """Training a translator, from the user's texts to a checked model."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, Protocol, TypeVar
@@ -8,13 +7,15 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 import numpy as np
 
-from padless.core.errors import PadlessError
+from padless.core.errors import PadlessError, collect_notices
 from padless.data.arrays import Arrays
 from padless.data.inputs import Source
 from padless.data.pairs import GIVE_BOTH_SIDES, sides_of, stream_parallel
 from padless.data.spool import Spool
 from padless.data.text_columns import column_names
 from padless.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
+from padless.runtime.machine import int8_is_right
+from padless.runtime.runner import Runner
 from padless.tasks.model import LONGEST_TEXT
 from padless.tasks.translate import recipe as recipes
 from padless.tasks.translate.corpus import pair_encoder, read_pairs, tell_of_skipped
@@ -22,8 +23,6 @@ from padless.tasks.translate.examples import Pairs, vocabulary_arrays
 from padless.tasks.translate.scores import Scorer
 from padless.tasks.translate.sentences import choose_sentence_rules
 from padless.tasks.translate.settings import TranslatorSettings
-from padless.torch.machine import int8_is_right
-from padless.torch.running import Runner
 from padless.torch.transformer import Transformer
 from padless.training.data import MOST_VALIDATED, held_out, in_batches, sample_texts
 from padless.training.session import Session
@@ -110,7 +109,7 @@ def train(
             saved.config.task["int8_keeps_score"] = loss / terms <= (valid_loss or np.inf) + INT8_MAY_LOSE
         translator = kind(saved, device=machine.device, threads=machine.threads)
         texts, expected = zip(*held.sample(1 if valid_loss is None else MOST_SCORED), strict=True)
-        with warnings.catch_warnings(action="ignore"):  # the user did not ask for these translations
+        with collect_notices():  # the user did not ask for these translations
             scores = Scorer().score(translator.translate(texts), [list(expected)])
         return translator, facts | {"valid_bleu": scores["bleu"], "valid_chrf": scores["chrf"]}
 

@@ -22,7 +22,7 @@ from torch import Tensor
 
 from padless.core.cores import usable_cores
 from padless.core.errors import PadlessError
-from padless.torch.machine import Machine
+from padless.runtime.machine import Machine
 from padless.training.parallel.team import Team
 
 # A process that dies is noticed at once. A machine that falls silent is given up after this long,

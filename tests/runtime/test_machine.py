@@ -1,9 +1,10 @@
 import pytest
+import torch
 
 from padless import PadlessError, PadlessWarning
 from padless.kernels import processor
-from padless.torch import machine
-from padless.torch.machine import Machine
+from padless.runtime import accelerators, machine
+from padless.runtime.machine import Machine
 
 
 @pytest.fixture
@@ -51,3 +52,14 @@ def test_int8_that_fails_its_self_check_is_not_used(monkeypatch):
 def test_what_is_not_there_is_refused(arguments, message):
     with pytest.raises(PadlessError, match=message):
         Machine.choose(*arguments)
+
+
+def test_a_gpu_that_pytorch_has_no_kernels_for_is_passed_over(monkeypatch):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "zeros", no_kernel)
+    monkeypatch.setattr(accelerators, "default_device", accelerators.default_device.__wrapped__)
+    with pytest.warns(PadlessWarning, match="no kernel image.*The CPU is used"):
+        assert machine.describe()["device"] == "cpu"

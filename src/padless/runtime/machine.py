@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from importlib import metadata
+from typing import Literal
 
 import numpy as np
-import torch
 
 from padless.core.cores import usable_cores
 from padless.core.errors import PadlessError, notify
 from padless.core.settings import check_choice, check_positive
-from padless.kernels import parts, processor
+from padless.kernels import linear, processor
+from padless.kernels.maths import NONE
+from padless.runtime import accelerators
 
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
 
@@ -28,9 +30,12 @@ class Machine:
     ) -> "Machine":
         check_choice("precision", precision, Precision)
         check_positive(threads=threads)
-        device = _device(device or ("cuda" if torch.cuda.is_available() and precision != "int8" else "cpu"))
+        if device:
+            device = accelerators.checked_device(device)
+        else:
+            device = "cpu" if precision == "int8" else accelerators.default_device()
         on_cpu = device == "cpu"
-        native_bfloat16 = processor.native_bfloat16() if on_cpu else _gpu_has_bfloat16(device)
+        native_bfloat16 = processor.native_bfloat16() if on_cpu else accelerators.has_bfloat16(device)
         if precision == "auto":
             precision = "bfloat16" if native_bfloat16 else "float32"
             if on_cpu and int8_keeps_score and int8_is_fast() and int8_is_right():
@@ -44,10 +49,6 @@ class Machine:
             precision = "float32"
         return cls(device, precision, threads or usable_cores())
 
-    @property
-    def dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self.precision == "bfloat16" else torch.float32
-
 
 def int8_is_fast() -> bool:
     return processor.int8_instructions() != "portable"
@@ -56,15 +57,15 @@ def int8_is_fast() -> bool:
 @cache
 def int8_is_right() -> bool:
     """With inputs and weights at both ends of their range, where narrow sums would saturate."""
-    flat = np.tile(
-        np.kron([1, 1, 1, -1], [1, 1, 1, -1]), 16
-    )  # turning the columns leaves these all of one size
+    # Turning the columns leaves these all of one size.
+    flat = np.tile(np.kron([1, 1, 1, -1], [1, 1, 1, -1]), 16)
     signs = np.where(np.arange(256) < np.array([[0], [64], [256]]), -flat, flat).astype(np.float32)
-    found = parts.Linear(signs, np.zeros(3), None, "int8")(signs)
+    found = np.empty((3, 3), np.float32)
+    linear.linear(signs, *linear.pack(signs, np.zeros(3), "int8"), NONE, found)
     return np.allclose(found, [[256, 128, -256], [128, 256, -128], [-256, -128, 256]], rtol=1e-4)
 
 
-def describe() -> dict[str, Any]:
+def describe() -> dict[str, object]:
     """The paths that this machine gets by default."""
     training, running = (
         Machine.choose(None, "auto", None),
@@ -78,18 +79,5 @@ def describe() -> dict[str, Any]:
         "native_bfloat16": processor.native_bfloat16(),
         "int8_instructions": processor.int8_instructions(),
         "int8_self_check": "passed" if int8_is_right() else "failed",
-        "torch": str(torch.__version__),
+        "torch": next((one.version for one in metadata.distributions(name="torch")), "not installed"),
     }
-
-
-def _device(name: str) -> str:
-    try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise PadlessError(f"cannot use the device {name!r}: {str(error).splitlines()[0][:200]}") from None
-    return "cpu" if device.type == "cpu" else str(device)
-
-
-def _gpu_has_bfloat16(device: str) -> bool:
-    return device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,23 +1,29 @@
-"""The arithmetic of attention and positions, as functions. `masks` explains masks."""
+"""The arithmetic of attention. `masks` explains masks."""
 
 from typing import Any
 
 import keras
 from keras import ops
 
-from padless.core.ops import Tensor
-from padless.core.positions import sinusoids
+from padless.core.attention import AttentionDescription
+from padless.core.checks import check_batched
+from padless.core.heads import merge_heads, split_heads
+from padless.core.layouts import Layout, PaddedLayout
+from padless.core.positions import rotate
 from padless.core.settings import check_rate
+from padless.keras.base import Part
 from padless.keras.dropout import survivors
 from padless.keras.masks import checked
+from padless.keras.tensors import LONGEST_AT_ONCE, Tensor, at_least_float32
+from padless.keras.unpadded import Unpadded
 
 HIDDEN = -1e30  # added to scores in float32 or wider, where it leaves a weight of exactly zero
-LONGEST_AT_ONCE, BLOCK = 1024, 128  # queries
+BLOCK = 128  # queries
 
 
 def attention_weights(query: Tensor, key: Tensor, mask: Tensor = None, *, causal: bool = False) -> Tensor:
     """softmax(Q Kᵀ / √d): (batch, [heads,] queries, keys). A query with no key to see gets zeros."""
-    weights, has_key = _softmax_of_scores(query, key, mask, causal)
+    weights, has_key = _softmax_of_scores(query, _without_filler(key, query, mask), mask, causal)
     return weights if has_key is None else weights * has_key
 
 
@@ -29,13 +35,80 @@ def scaled_dot_product_attention(
     *,
     causal: bool = False,
     dropout: float = 0.0,
-    seed: Any = None,
+    seed: keras.random.SeedGenerator | None = None,
 ) -> Tensor:
     """`attention_weights(query, key, mask) @ value` for (batch, [heads,] length, width) tensors.
 
-    `seed` is a `keras.random.SeedGenerator` for the dropout.
+    `seed` is for the dropout.
     """
     check_rate(dropout=dropout)
+    key, value = _without_filler(key, query, mask), _without_filler(value, query, mask)
+    return _mix(query, key, value, mask, causal, dropout, seed)
+
+
+class Attend(Part):
+    """Attention in every head, on queries, keys and values that are projected already. It has no weights."""
+
+    def __init__(self, description: AttentionDescription, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        description.require("Keras", implements=("dropout", "rotary"))
+        self.description = description
+        self.seed = keras.random.SeedGenerator() if description.dropout else None
+
+    def call(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        *,
+        layout: Layout,
+        causal: bool,
+        training: bool = False,
+    ) -> Tensor:
+        dropout = self.description.dropout if training else 0.0
+        if isinstance(layout, Unpadded):
+            query, key, value = (layout.to_heads(x) for x in (query, key, value))
+            mixed = _mix(
+                self._rotated(query), self._rotated(key), value, layout.mask, causal, dropout, self.seed
+            )
+            return layout.from_heads(mixed)
+        if not isinstance(layout, PaddedLayout):
+            raise layout.refused_by("Keras")
+        check_batched(query)
+        query, key, value = (split_heads(ops, x, self.description.num_heads) for x in (query, key, value))
+        query, key = self._rotated(query), self._rotated(key)
+        if layout.weights is not None:
+            layout.weights.append(attention_weights(query, key, layout.mask, causal=causal))
+        mixed = scaled_dot_product_attention(
+            query, key, value, layout.mask, causal=causal, dropout=dropout, seed=self.seed
+        )
+        return merge_heads(ops, mixed)
+
+    def _rotated(self, heads: Tensor) -> Tensor:
+        if not self.description.rotary:
+            return heads
+        wide = at_least_float32(heads)
+        positions = ops.cast(ops.arange(ops.shape(heads)[-2]), wide.dtype)
+        return ops.cast(rotate(ops, wide, positions), heads.dtype)
+
+
+def _without_filler(x: Tensor, query: Tensor, mask: Tensor) -> Tensor:
+    """Zeros for the keys or values that no query sees. A weight of zero would not hide a NaN there."""
+    if mask is None:
+        return x
+    is_seen = ops.any(_visible(query, x, mask, causal=False, first=0), -2)
+    return ops.where(is_seen[..., None], x, 0)
+
+
+def _mix(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    causal: bool,
+    dropout: float,
+    seed: keras.random.SeedGenerator | None,
+) -> Tensor:
     if not dropout and (query.shape[-2] or 0) > LONGEST_AT_ONCE and (mask is None or len(mask.shape) == 2):
         query, key, value = map(ops.convert_to_tensor, (query, key, value))
         return _in_blocks(query, key, value, mask, causal)
@@ -48,15 +121,6 @@ def scaled_dot_product_attention(
     if has_key is not None:
         return mixed * (has_key * scale)
     return mixed * scale if dropout else mixed
-
-
-def sinusoidal_positions(length: int, d_model: int) -> Tensor:
-    """The paper's position table, (length, d_model)."""
-    return sinusoids(ops, ops.arange(length, dtype="float32"), d_model)
-
-
-def at_least_float32(x: Tensor) -> Tensor:
-    return x if keras.backend.standardize_dtype(x.dtype) == "float64" else ops.cast(x, "float32")
 
 
 def _in_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, causal: bool) -> Tensor:
@@ -81,7 +145,7 @@ def _in_blocks(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, causal: 
 
 
 def _softmax_of_scores(
-    query: Tensor, key: Tensor, mask: Tensor, causal: bool, first: Any = 0
+    query: Tensor, key: Tensor, mask: Tensor, causal: bool, first: Tensor = 0
 ) -> tuple[Tensor, Tensor]:
     """The weights, and a factor that is 0 for a query with no key, whose weights mean nothing."""
     query, key = ops.convert_to_tensor(query), ops.convert_to_tensor(key)
@@ -95,7 +159,7 @@ def _softmax_of_scores(
     return ops.cast(weights, query.dtype), has_key
 
 
-def _visible(query: Tensor, key: Tensor, mask: Tensor, causal: bool, first: Any) -> Tensor:
+def _visible(query: Tensor, key: Tensor, mask: Tensor, causal: bool, first: Tensor) -> Tensor:
     """The mask and the causal rule as one tensor that broadcasts against the scores, or None."""
     if mask is not None:
         mask = checked(ops.convert_to_tensor(mask), query, key)

@@ -8,24 +8,25 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import Function
 
-from padless.core.packing import Packing, positions_of
+from padless.core.layouts import Layout, PackedLayout
+from padless.core.packing import positions_of
 from padless.kernels import attention, gradients, norm
 from padless.kernels.maths import ACTIVATIONS, NONE, RELU
-from padless.kernels.parts import Sum, add
 from padless.kernels.positions import look_up_sinusoids, rotate
+from padless.kernels.residual import Sum, add
 from padless.torch import parts
-from padless.torch.attend import Attend
-from padless.torch.swap import swap_parts
+from padless.torch.attention import Attend
+from padless.torch.fast.swap import Model, swap_parts
 
 LOGITS_AT_ONCE = 2**21  # they are written and read three times, so they should stay in the cache
 
 
-def fuse(model: nn.Module, dtype: torch.dtype) -> Any:
+def fuse(model: Model, dtype: torch.dtype) -> Model:
     """A twin for packed tokens, with products in `dtype`. It shares the model's weights and its mode."""
     # What a norm gives is the residual stream, which stays float32, unless norms come first.
     normed = dtype if model.settings.norm_first else torch.float32  # type: ignore[union-attr]
 
-    def stand_in(part: nn.Module) -> Any:
+    def stand_in(part: nn.Module) -> object:
         match part:
             case parts.Linear():
                 return partial(_linear, part, dtype)
@@ -33,7 +34,8 @@ def fuse(model: nn.Module, dtype: torch.dtype) -> Any:
                 return lambda x, update: add(x, update, part.p * part.training)
             case parts.Norm():
                 return partial(_norm, part, normed)
-            case Attend() if not part.settings.dropout:
+            case Attend() if not part.description.dropout:
+                part.description.require("training on a CPU", implements=("rotary",))
                 return partial(_attend, part)
             case parts.Table():
                 return _Table(part, dtype)
@@ -142,13 +144,15 @@ class _Dropout(Function):
 
 
 def _attend(
-    part: Attend, query: Tensor, key: Tensor, value: Tensor, *, mask: Packing, causal: bool
+    part: Attend, query: Tensor, key: Tensor, value: Tensor, *, layout: Layout, causal: bool
 ) -> Tensor:
-    heads = part.settings.num_heads
-    if part.settings.rotary:
-        query = _Rotate.apply(query, positions_of(mask.query_offsets, len(query)), heads)
-        key = _Rotate.apply(key, positions_of(mask.key_offsets, len(key)), heads)
-    return _Attend.apply(query, key, value, (mask.query_offsets, mask.key_offsets, heads, causal))
+    if not isinstance(layout, PackedLayout) or layout.cache is not None or layout.weights is not None:
+        raise layout.refused_by("training on a CPU")
+    heads = part.description.num_heads
+    if part.description.rotary:
+        query = _Rotate.apply(query, positions_of(layout.query_offsets, len(query)), heads)
+        key = _Rotate.apply(key, positions_of(layout.key_offsets, len(key)), heads)
+    return _Attend.apply(query, key, value, (layout.query_offsets, layout.key_offsets, heads, causal))
 
 
 class _Rotate(Function):

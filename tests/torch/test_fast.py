@@ -1,5 +1,7 @@
 """The bare layers' faster ways against the plain ones."""
 
+from unittest import mock
+
 import pytest
 import torch
 from hypothesis import given
@@ -9,26 +11,24 @@ from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
 from torch.testing import assert_close
 
+from padless.core import wiring
 from padless.torch import (
     Decoder,
     Encoder,
     FeedForward,
-    MultiHeadAttention,
-    attend,
     attention_weights,
-    parts,
+    fast,
     scaled_dot_product_attention,
-    shortcuts,
-    unpadded,
 )
+from padless.torch.fast import packed_attention, unpadding
 
 
 @pytest.fixture
 def onednn(monkeypatch):
     if not torch.backends.mkldnn.is_available():
         pytest.skip("this PyTorch has no oneDNN")
-    monkeypatch.setattr(shortcuts, "ONEDNN_IS_FASTER", True)
-    monkeypatch.setattr(shortcuts, "SMALLEST_PRODUCT", 1)
+    monkeypatch.setattr(fast.onednn, "ONEDNN_IS_FASTER", True)
+    monkeypatch.setattr(fast.onednn, "SMALLEST_PRODUCT", 1)
 
 
 def assert_same_with_gradients(found, expected, inputs):
@@ -47,7 +47,7 @@ def test_a_product_and_its_first_and_second_gradients(onednn, shape, strided):
     ]
     x, weight, bias = (one[..., :: 1 + strided] for one in inputs)
     penalties = []
-    for product in shortcuts.linear, F.linear:
+    for product in fast.linear, F.linear:
         y = product(x, weight, bias).tanh_()
         penalties.append(y.sum() + torch.autograd.grad(y.sum(), x, create_graph=True)[0].square().sum())
     assert_same_with_gradients(*penalties, inputs)
@@ -67,12 +67,12 @@ def test_pytorchs_transforms_still_work(onednn):
 def test_dropout_is_unbiased_independent_and_follows_the_seed(rate):
     ones = torch.ones(1001, 203)
     torch.manual_seed(1)
-    first = shortcuts.add_dropped(0 * ones, ones, rate)
+    first = fast.add_dropped(0 * ones, ones, rate)
     assert_close(first.unique(), torch.tensor([0, 1 / (1 - rate)]), atol=1e-4, rtol=0)
     assert abs((first == 0).float().mean() - rate) < 0.005
     assert abs(torch.corrcoef(torch.stack([first.flatten()[1:], first.flatten()[:-1]]))[0, 1]) < 0.01
     torch.manual_seed(1)
-    assert torch.equal(shortcuts.add_dropped(0 * ones, ones, rate), first)
+    assert torch.equal(fast.add_dropped(0 * ones, ones, rate), first)
 
 
 @given(arrays(bool, (3, 5)), arrays(bool, (3, 4)), st.booleans(), st.booleans(), st.booleans())
@@ -83,8 +83,8 @@ def test_skipping_padding_changes_no_real_output_or_gradient(real, seen, rotary,
     encoder, decoder = (kind(2, 8, 2, 12, dropout=0.0, rotary=rotary) for kind in (Encoder, Decoder))
     square = real[:, None].expand(3, 5, 5)  # which marks no padding
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(unpadded, "LEAST_SAVED", 0)
-        patch.setattr(attend, "WORK_WORTH_A_CALL", 0 if one_by_one else 10**9)
+        patch.setattr(unpadding, "LEAST_SAVED", 0)
+        patch.setattr(packed_attention, "WORK_WORTH_A_CALL", 0 if one_by_one else 10**9)
         found = encoder(x, real), decoder(x, memory, real, seen), decoder(x, None, real)
     expected = (
         encoder(x, square),
@@ -99,7 +99,7 @@ def test_skipping_padding_changes_no_real_output_or_gradient(real, seen, rotary,
 def test_padding_reaches_no_linear_layer_unless_a_hook_is_watching(monkeypatch):
     encoder, shapes = Encoder(1, 128, 2, 8), set()
     inputs = torch.randn(4, 50, 128), torch.arange(50) < torch.tensor([[50], [4], [5], [5]])
-    monkeypatch.setattr(parts, "linear", lambda x, *rest: shapes.add(x.shape[:-1]) or F.linear(x, *rest))
+    monkeypatch.setattr(fast, "linear", lambda x, *rest: shapes.add(x.shape[:-1]) or F.linear(x, *rest))
     encoder(*inputs)
     assert shapes == {(64,)}
     encoder.layers[0].register_forward_hook(lambda *_: None)
@@ -107,13 +107,26 @@ def test_padding_reaches_no_linear_layer_unless_a_hook_is_watching(monkeypatch):
     assert shapes == {(64,), (4, 50)}
 
 
-@given(arrays(bool, (2, 5)), st.booleans())
-def test_attention_on_a_few_tokens_is_the_wirings(mask, causal):
-    layer, x, mask = MultiHeadAttention(8, 2), torch.randn(2, 5, 8, requires_grad=True), torch.tensor(mask)
-    for weight in layer.parameters():
-        weight.data += 0.1 * torch.randn_like(weight)
-    found, expected = layer(x, mask=mask, causal=causal), layer(x, x, mask=mask, causal=causal)
-    assert_same_with_gradients(found, expected, [x, *layer.parameters()])
+@pytest.mark.parametrize("length", [4, 550])
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_hooks_replaced_parts_and_the_wiring_run_at_every_size(length, is_padded):
+    encoder, x = Encoder(1, 64, 2, 8).eval(), torch.randn(2, length, 64)
+    mask = torch.arange(length) < torch.tensor([[length], [2]]) if is_padded else None
+    query, shapes = encoder.layers[0].attention.query, []
+    with mock.patch.object(wiring, "attention", wraps=wiring.attention) as attention:
+        expected = encoder(x, mask)
+    assert attention.call_count == 1
+
+    def hook(part, inputs, output):
+        if part is query:
+            shapes.append(output.shape)
+
+    for register in torch.nn.modules.module.register_module_forward_hook, query.register_forward_hook:
+        with register(hook):
+            assert_close(encoder(x, mask), expected)
+    query.forward = lambda x, usual=query.forward: shapes.append(x.shape) or usual(x)
+    assert_close(encoder(x, mask), expected)
+    assert shapes == [x.shape] * 3
 
 
 def test_parts_and_weights_can_be_swapped_pruned_and_parametrised():

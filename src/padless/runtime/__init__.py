@@ -1,0 +1,1 @@
+"""Running a model: on which back end and threads, and the loop that decodes."""
