@@ -111,6 +111,7 @@ def test_a_forecaster_takes_and_gives_the_series_own_units(tmp_path, name):
     assert_allclose(list(found.values()), expected, rtol=0, atol=1e-4 * values.std())
 
 
+@slow
 def test_a_graph_that_fails_its_check_leaves_nothing(build, tmp_path, monkeypatch):
     monkeypatch.setattr("padless.export.write.TOLERANCE", -1)
     with pytest.raises(PadlessError, match="nothing was written"):
@@ -150,10 +151,31 @@ def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch):
         padless.load(trained).export_onnx(tmp_path)
 
 
-@pytest.mark.parametrize("strip", [False, True])
-def test_the_exported_tokenizer_reads_loose_accents_and_no_break_spaces_as_padless_does(trained, strip):
-    from padless.export.text import _padding
+def test_a_fault_that_the_graph_shares_with_its_network_fails_the_check(build, tmp_path, monkeypatch):
+    model = padless.load(build("distilbert")[0], precision="float32")
+    monkeypatch.setattr(pt.TextEncoder, "forward", lambda self, ids: self.embedding(ids).mean(1))
+    with pytest.raises(PadlessError, match="from texts differ"):
+        model.export_onnx(tmp_path / "onnx")
+    assert not list(tmp_path.iterdir())
 
-    tokenizer = padless.Tokenizer.load(trained)
-    found = _padding(tokenizer, strip=strip).encode("Ein\xa0Ma\u0308dchen", add_special_tokens=False)
-    assert [found.ids] == tokenizer.encode(["Ein Mädchen"])
+
+@slow
+def test_a_model_in_int8_that_keeps_the_end_of_a_text(build, texts, tmp_path):
+    folder = build("bert")[0]
+    (folder / "tokenizer_config.json").write_text('{"truncation_side": "left", "model_max_length": 8}')
+    padless.load(folder, precision="int8").export_onnx(tmp_path)
+    with pytest.warns(padless.PadlessWarning, match="cut"):
+        expected = padless.load(folder, precision="float32").embed(texts)
+    assert_allclose(outputs(tmp_path, texts), expected, atol=1e-4)
+
+
+@slow
+def test_the_manifest_has_every_generation_setting(build, tmp_path):
+    folder, model, tokenizer = build("bart", "ForSeq2SeqLM")
+    usual = model.generate(**tokenizer(["a"], return_tensors="pt"), max_length=8)[0].tolist()
+    wishes = {"repetition_penalty": 1.5, "no_repeat_ngram_size": 2, "eos_token_id": [2, *range(100, 320, 9)]}
+    wishes |= {"begin_suppress_tokens": usual[1:2], "bad_words_ids": [usual[2:4], [50]], "min_length": 6}
+    model.generation_config.update(max_length=20, **wishes)
+    model.generation_config.save_pretrained(folder)
+    manifest = padless.load(folder).export_onnx(tmp_path)  # whose check writes by the manifest alone
+    assert (manifest["repetition_penalty"], manifest["banned"]) == (1.5, [1, 50])

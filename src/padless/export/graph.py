@@ -1,6 +1,7 @@
 """One function of a network as an ONNX file, and how far ONNX Runtime's answers are from padless's."""
 
 import logging
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -55,20 +56,28 @@ class Graph:
             program.save(path)
 
     def largest_difference(self, path: Path, threads: int) -> float:
-        """Relative, for values larger than 1: float32 holds 10,000 only to a thousandth."""
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        differences = [
-            np.max(np.abs(found - right) / np.maximum(np.abs(right), 1))
-            if found.shape == right.shape
-            else np.inf
+        session = open_session(path, threads)
+        return max(
+            difference(found, right)
             for inputs, outputs in self.trials
             for found, right in zip(
                 session.run(None, {name: inputs[name] for name in self.inputs}), outputs, strict=True
             )
-        ]
-        return float(np.max(differences))
+        )
+
+
+def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def difference(found: np.ndarray, right: np.ndarray) -> float:
+    """The largest. It is relative for values larger than 1: float32 holds 10,000 only to a thousandth."""
+    if found.shape != right.shape:
+        return math.inf
+    largest = float(np.max(np.abs(found - right) / np.maximum(np.abs(right), 1)))
+    return math.inf if math.isnan(largest) else largest
 
 
 class Contents(NamedTuple):
@@ -76,7 +85,7 @@ class Contents(NamedTuple):
 
     graphs: dict[str, Graph]  # by file name
     tokenizer: str | None
-    facts: dict[str, Any]  # for the manifest
+    facts: dict[str, object]  # for the manifest
 
 
 class _Traced(nn.Module):

@@ -9,6 +9,7 @@ from tokenizers import normalizers, processors
 
 from padless.core.packing import Packed
 from padless.data.arrays import Arrays
+from padless.data.splitting import SPACE
 from padless.data.tokenizer import Tokenizer
 from padless.export.folder import DECODER, ENCODER, MODEL
 from padless.export.graph import Contents, Graph
@@ -19,6 +20,7 @@ TRACED, TRIED = (5, 4), [(7,), (9, 2, 6), (40, 17, 3, 40, 25, 8, 33)]  # the len
 STEPS = 6
 # On ids drawn at random, a deep model can magnify float32's rounding a hundredfold.
 PASSAGE = "The train to the coast left at 9, and Anna read a book about birds until the sea came into view."
+PENALTIES = "other_end_ids", "banned_first_ids", "banned_phrases", "repetition_penalty"
 TOKENS, CACHE = {0: "batch", 1: "length"}, {0: "batch", 3: "length"}
 ENCODER_HABITS = {"classify": ["temperature", "labels_exclude", "takes_pairs"], "tag": ["outside_bias"]}
 TRANSLATOR_HABITS = "first_id", "shortest_output", "no_repeat_ngram", "output_ratio", "output_slack"
@@ -39,10 +41,10 @@ def encoder(model: Any) -> Contents:
 
     output = "logits" if model.settings.labels else "vectors"
     graph = Graph(network, type(network).forward, inputs, [output], trial(TRACED)[0], list(map(trial, TRIED)))
-    is_tagger = model.verb == "tag"  # which takes its text unstripped and whole
-    backend = _padding(model.tokenizer, strip=not is_tagger)
+    is_tagger = model.verb == "tag"  # which takes a long text whole
+    backend = _padding(model.tokenizer, one_space=is_tagger)
     if not is_tagger:
-        backend.enable_truncation(model.longest)
+        backend.enable_truncation(model.longest, direction="left" if marks.keeps_end else "right")
     facts = {"special_tokens": model.tokenizer.special_tokens, "longest": model.longest}
     facts |= {name: getattr(model.habits, name) for name in ENCODER_HABITS.get(model.verb, [])}
     labels = {"labels": list(model.settings.labels)} if model.settings.labels else {}
@@ -89,11 +91,12 @@ def translator(model: Any) -> Contents:
     longest = model.settings.max_length
     facts = {
         "special_tokens": model.tokenizer.special_tokens,
-        "banned": list(model.search().banned),
+        "banned": sorted({*model.search().banned, *habits.banned_ids}),
+        "source_marks": sum(map(len, source_marks)),
         "longest": min(habits.longest_source, longest or habits.longest_source),
         "max_length": longest,
     }
-    facts |= {name: getattr(habits, name) for name in TRANSLATOR_HABITS}
+    facts |= {name: getattr(habits, name) for name in (*TRANSLATOR_HABITS, *PENALTIES)}
     return Contents(graphs, _for_sources(model).to_str(), facts)
 
 
@@ -109,12 +112,13 @@ def _some_ids(
     return Packed.of(rows).padded(model.tokenizer.padding_id).astype(np.int64)
 
 
-def _padding(tokenizer: Tokenizer, *, strip: bool) -> Any:
+def _padding(tokenizer: Tokenizer, *, one_space: bool = False) -> tokenizers.Tokenizer:
     """A tokenizer that pads its batches, and spells accents and spaces as `data.pairs.tidy` does."""
     backend = tokenizers.Tokenizer.from_str(tokenizer.text)
     backend.no_truncation()
     backend.enable_padding(pad_id=tokenizer.padding_id, pad_token=backend.id_to_token(tokenizer.padding_id))
-    tidying = [*[normalizers.Strip()] * strip, normalizers.Replace("\xa0", " "), normalizers.NFC()]
+    spaces = tokenizers.Regex(f"{SPACE}+") if one_space else "\xa0"
+    tidying = [normalizers.Replace(spaces, " "), normalizers.Strip(), normalizers.NFC()]
     own = [] if backend.normalizer is None else [backend.normalizer]
     backend.normalizer = normalizers.Sequence([*tidying, *own])
     return backend
@@ -122,7 +126,7 @@ def _padding(tokenizer: Tokenizer, *, strip: bool) -> Any:
 
 def _for_sources(model: Any) -> Any:
     """It marks a text as a translator's source, where the model's own marks one for an encoder."""
-    backend = _padding(model.tokenizer, strip=True)
+    backend = _padding(model.tokenizer)
     before, end = model.habits.source_start(model.tokenizer), model.tokenizer.end_id
     names = {number: backend.id_to_token(number) for number in (*before, end)}
     backend.post_processor = processors.TemplateProcessing(

@@ -5,24 +5,33 @@ from typing import Any
 from padless.core.checkpoint import TOKENIZER, Folder
 from padless.core.errors import PadlessError
 from padless.export import series, text
+from padless.export.check import difference_from_verb
 from padless.export.folder import staged, write_manifest
+from padless.tasks.model import TaskModel
 
 TOLERANCE = 1e-4
 CONTENTS = {"translate": text.translator, "forecast": series.forecaster}
 
 
-def write_export(model: Any, folder: Folder, overwrite: bool) -> dict[str, Any]:
+def write_export(model: TaskModel, folder: Folder, overwrite: bool) -> dict[str, Any]:
+    if (model.machine.device, model.machine.precision) != ("cpu", "float32"):  # as the graphs will run
+        model = type(model)(model.saved, precision="float32", device="cpu", threads=model.machine.threads)
     graphs, tokenizer, facts = CONTENTS.get(model.verb, text.encoder)(model)
     with staged(folder, overwrite) as stage:
         differences = {}
         for name, graph in graphs.items():
             graph.write(stage / name)
-            differences[name] = difference = graph.largest_difference(stage / name, model.machine.threads)
-            if not difference <= TOLERANCE:
-                raise PadlessError(
-                    f"ONNX Runtime's answers from {name} differ from padless's by {difference:.2g}, which is "
-                    f"more than {TOLERANCE:g}, so nothing was written."
-                )
-        if tokenizer is not None:
+            differences[name] = _small(graph.largest_difference(stage / name, model.machine.threads), name)
+        if tokenizer is not None:  # a forecaster's graph was held to its forecasts already
             (stage / TOKENIZER).write_text(tokenizer, "utf-8")
+            differences[model.verb] = _small(difference_from_verb(model, stage, facts), "texts")
         return write_manifest(stage, {"task": model.verb} | facts | {"largest_difference": differences})
+
+
+def _small(difference: float, source: str) -> float:
+    if not difference <= TOLERANCE:
+        raise PadlessError(
+            f"ONNX Runtime's answers from {source} differ from padless's by {difference:.2g}, which is more "
+            f"than {TOLERANCE:g}, so nothing was written."
+        )
+    return difference

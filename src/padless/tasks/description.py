@@ -20,6 +20,7 @@ SIZES = {
     "vocab_size": "{:,} subwords",
 }
 EXAMPLES = "pairs", "texts", "sentences", "rows"
+ORIGINS = "imported_from", "commit", "started_from"
 NAMES_SHOWN = 12
 
 
@@ -43,7 +44,7 @@ def summary(whole: dict[str, Any]) -> dict[str, Any]:
         "labels": _some(settings.get("labels")),
         "forecasts": task == "forecast" and _forecasts(habits),
         "size": f"{whole['weights']:,} weights: {', '.join(sizes)}",
-        **{name.replace("_", " "): _some(whole.get(name)) for name in ("imported_from", "started_from")},
+        **{name.replace("_", " "): _some(whole.get(name)) for name in ORIGINS},
         "trained on": _data(whole) or "not recorded",
         "training": "steps" in whole and _training(whole),
         "scores": _scores(whole) or "not recorded",
@@ -52,15 +53,16 @@ def summary(whole: dict[str, Any]) -> dict[str, Any]:
     return {name: line for name, line in lines.items() if line}
 
 
-def _some(names: Any) -> str:
-    listed: Sequence[Any] = [names] if isinstance(names, str) else list(names or [])
+def _some(names: str | Sequence[str] | None) -> str:
+    listed = [names] if isinstance(names, str) else list(names or [])
     more = len(listed) - NAMES_SHOWN
-    return ", ".join(map(str, listed[:NAMES_SHOWN])) + f" and {more:,} more" * (more > 0)
+    shown = ", ".join(map(str, listed[:NAMES_SHOWN]))
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _forecasts(habits: dict[str, Any]) -> str:
     span = msgspec.convert(habits["calendar"], Calendar).span(habits["layout"]["horizon"])
-    helped = f", with the help of {_some(habits['covariates'])}" * bool(habits["covariates"])
+    helped = f", with the help of {_some(habits['covariates'])}" if habits["covariates"] else ""
     return f"{_some(habits['targets'])} for the next {span}{helped}"
 
 
@@ -78,7 +80,8 @@ def _training(card: dict[str, Any]) -> str:
         "ended_by": "ended by {}",
     }
     facts = [form.format(card[name]) for name, form in forms.items() if card.get(name) is not None]
-    return ", ".join(facts) + "; unfinished, and --resume carries on" * is_unfinished(card)
+    ending = "; unfinished, and --resume carries on" if is_unfinished(card) else ""
+    return ", ".join(facts) + ending
 
 
 def _scores(card: dict[str, Any]) -> list[str]:
