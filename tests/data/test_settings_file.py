@@ -13,10 +13,9 @@ def read(tmp_path, content):
     "content",
     [
         'steps = 1000\npositions = "rotary"\nlearning_rate = 3e-4\ngated = true',
-        '[model]\npositions = "rotary"\ngated = true\n[training]\nsteps = 1e3\nLearning-Rate = 0.0003',
-        'steps =\xa0"1000"\npositions = "ROTARY "\nlearning_rate = "3e-4"\ngated = "True"',
+        '[model]\npositions = "rotary"\ngated = true\n[training]\nsteps = 1_000\nlearning_rate = 0.0003',
     ],
-    ids=["clean", "sections", "strings"],
+    ids=["clean", "sections"],
 )
 def test_every_form_gives_the_same_settings(tmp_path, content):
     assert read(tmp_path, content) == Options(steps=1000, positions="rotary", learning_rate=3e-4, gated=True)
@@ -25,9 +24,11 @@ def test_every_form_gives_the_same_settings(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("d_model = 64\n[small]\nd-model = 32", "line 3: d_model is set twice"),
+        ("d_model = 64\n[small]\nd_model = 32", "line 3: d_model is set twice"),
         ("steps = 5\nlr = 0.1", "line 2: 'lr' is not one of"),
         ('# seed = 1\nsteps = "many"', "line 2: steps cannot be 'many'"),
+        ('steps = "1000"', "line 1: steps cannot be '1000'"),
+        ("Learning-Rate = 0.1", "line 1: 'Learning-Rate' is not one of .*learning_rate"),
         ("steps: 5", "not valid TOML.*line 1.*dropout = 0.1"),
     ],
 )
