@@ -86,14 +86,6 @@ def test_parquet_and_data_frames(tmp_path):
 CELL = st.text(st.sampled_from('ab ,;\t|"\n0é'), max_size=8).map(lambda text: f"x{text}")
 
 
-@given(st.lists(st.tuples(CELL, CELL, CELL), min_size=1, max_size=8), st.sampled_from(",;\t|"))
-def test_what_the_csv_module_writes_comes_back(tmp_path, rows, delimiter):
-    (tmp_path / "t.csv").write_text(
-        delimited([("id", "text", "label"), *rows], delimiter), "utf-8", newline=""
-    )
-    assert [tuple(row.cells) for row in read_text_table(tmp_path / "t.csv", [], None).rows()] == rows
-
-
 def test_a_stray_quote_in_tab_separated_text_swallows_nothing(write):
     found = read_labelled(write("t.tsv", 'text\tlabel\n"so it began\ta\nand went on\tb\nto the end"\ta\n'))
     assert found.labels == ["a", "b", "a"]

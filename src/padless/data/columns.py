@@ -41,7 +41,7 @@ def as_list(columns: Columns) -> list[str]:
 
 def read_text_table(source: object, named: Sequence[str], encoding: str | None) -> Table:
     """`named` are columns that the caller expects, which help to spot the header."""
-    known = {plain_name(name) for name in [*named, *TEXT_NAMES, *LABEL_NAMES, *chain(*PAIR_NAMES)]}
+    known = {plain_name(name) for name in [*named, "id", *TEXT_NAMES, *LABEL_NAMES, *chain(*PAIR_NAMES)]}
     return read_table(source, known - {""}, encoding, streams=True)
 
 

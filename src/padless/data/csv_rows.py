@@ -2,10 +2,12 @@
 
 import csv
 from collections.abc import Iterable, Iterator
+from itertools import count, islice, repeat
+from operator import add
 from typing import NamedTuple
 
 from padless.core.errors import PadlessError
-from padless.data.rows import Row
+from padless.data.rows import Row, make_rows
 
 NO_SEPARATOR = "\0"  # which no text file holds
 
@@ -39,21 +41,21 @@ def split_lines_into(
 ) -> list[str]:
     """Gives back the lines of a row that is not whole yet. After an error, `rows` has those before it."""
     separator = layout.separator
-    if not layout.has_quoting or not (layout.is_spaced or any('"' in text for text in lines)):
-        rows += [Row(line, text.split(separator)) for line, text in enumerate(lines, first_line)]
+    if not layout.has_quoting or not (layout.is_spaced or '"' in "".join(lines)):
+        rows += make_rows(count(first_line), [text.split(separator) for text in lines])
         return []
     # Between tabs, and in a single column, people write quotes that enclose no cell.
-    forgives, done = separator in ("\t", NO_SEPARATOR), 0
+    forgives, width, done = separator in ("\t", NO_SEPARATOR), layout.width, 0
     while done < len(lines):
-        start, remaining = done, (f"{lines[n]}\n" for n in range(done, len(lines)))
+        start, remaining = done, map(add, islice(lines, done, None), repeat("\n"))
         reader = csv.reader(remaining, delimiter=separator, strict=True, skipinitialspace=layout.is_spaced)
         try:
             for cells in reader:
                 end = start + reader.line_num
-                is_odd = forgives and (end > done + 1 or len(cells) < layout.width)
-                if is_odd and _are_whole_rows(lines[done:end], layout.width or len(cells)):
+                is_odd = forgives and (end > done + 1 or len(cells) < width)
+                if is_odd and _are_whole_rows(lines[done:end], width or len(cells)):
                     raise csv.Error("a stray quote")
-                rows.append(Row(first_line + done, cells or [""]))
+                rows.append(tuple.__new__(Row, (first_line + done, cells or [""], None)))  # as in `make_rows`
                 done = end
         except csv.Error as error:
             if "end of data" in str(error) and not is_last:
@@ -67,7 +69,8 @@ def split_lines_into(
 
 def _are_whole_rows(lines: list[str], width: int) -> bool:
     """Whether each line has all the cells of a row, if its quotes are taken for text."""
-    return width > 1 and all(text.count("\t") == width - 1 for text in lines if text)
+    has_one_pair = sum(text.count('"') for text in lines) == 2
+    return has_one_pair and width > 1 and all(text.count("\t") == width - 1 for text in lines if text)
 
 
 def _explain(error: csv.Error) -> str:

@@ -12,12 +12,11 @@ from padless.data.cells import Kind, are_labels, are_prose, kind_of
 from padless.data.csv_rows import NO_SEPARATOR, ONE_COLUMN, Layout, split_lines_into, split_rows
 from padless.data.grid import table_from_grid
 from padless.data.headers import Header, find_header
-from padless.data.rows import SAMPLE_LINES, Row, Table
+from padless.data.rows import SAMPLE_LINES, Row, Table, plain_name
 
 SEPARATORS = "\t;|,"  # the least likely to be a part of a cell comes first
 EXCEL_HINT = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
-# Quotes that a program which quotes cells never writes: within a cell, or ending before their cell does.
-STRAY_QUOTE = re.compile(r'(^|\t)([^"\t][^\t]*"|"[^"\t]*"[^"\t])')
+FOOT = 30  # the last rows of a sample, which are furthest from any titles
 PLAIN_LINES = Layout(NO_SEPARATOR, 1, has_quoting=False)
 
 
@@ -82,7 +81,7 @@ def _read_top(lines: list[str], known: Set[str], is_named: bool) -> Reading:
     readings = [_read_with(separator, lines, first_line) for separator in present]
     if split := max(readings, key=_rank, default=None):
         split = split._replace(header=find_header(split.rows, known))
-        if split.layout.width > 1 and (hint or _has_columns(split, is_named)):
+        if split.layout.width > 1 and (hint or _has_columns(split, known, is_named)):
             return split
     rows = _sample(lines, ONE_COLUMN, first_line)
     header = find_header(rows, known)
@@ -94,7 +93,11 @@ def _read_top(lines: list[str], known: Set[str], is_named: bool) -> Reading:
 def _read_with(separator: str, lines: list[str], first_line: int) -> Reading:
     reading = _read_as(Layout(separator), lines, first_line)
     if separator == "\t":
-        if not any(map(STRAY_QUOTE.search, lines)) and reading.layout.width > 1:
+        # A program that quotes cells would not have left a quote as it stands.
+        written = ((lines[row.line - first_line], row.cells) for row in reading.rows)
+        if reading.layout.width > 1 and not any(
+            '"' in text and text.split("\t") == cells for text, cells in written
+        ):
             return reading
         return max(_read_as(Layout(separator, has_quoting=False), lines, first_line), reading, key=_rank)
     spaces = [row.cells[1].startswith(" ") for row in reading.rows if any(row.cells[1:2])]
@@ -105,8 +108,8 @@ def _read_with(separator: str, lines: list[str], first_line: int) -> Reading:
 
 def _read_as(layout: Layout, lines: list[str], first_line: int) -> Reading:
     rows = _sample(lines, layout, first_line)
-    widths = Counter(len(row.cells) for row in rows if not row.is_empty())
-    width = max(widths.keys() - {1}, key=lambda width: (widths[width], -width), default=1)
+    widths = Counter([len(row.cells) for row in rows if len(row.cells) > 1 and not row.is_empty()][-FOOT:])
+    width = max(widths, key=lambda width: (widths[width], -width), default=1)
     return Reading(layout._replace(width=width), rows)
 
 
@@ -131,21 +134,26 @@ def _agreement(rows: list[Row], width: int) -> float:
     return widths.count(width) / len(widths) if width > 1 and widths else 0
 
 
-def _has_columns(reading: Reading, is_named: bool) -> bool:
+def _has_columns(reading: Reading, known: Set[str], is_named: bool) -> bool:
     """Whether the separators divide cells, or are the commas of sentences in a single column."""
     layout, rows, header = reading
     filled = [row for row in rows if not row.is_empty()]
     agreement = _agreement(rows[header.place :] if header else rows, layout.width)
     is_punctuation = layout.is_spaced and layout.separator != "|"
-    if header and len(rows[header.place].cells) == 1:
-        return False
-    if header and header.is_known:
-        return agreement > 0.5 or (rows[header.place] is filled[0] and not is_punctuation)
+    has_known_names = header is not None and header.is_known and len(rows[header.place].cells) > 1
+    if len(filled[0].cells) == 1 and plain_name(filled[0].cells[0]) in known:
+        is_title = (
+            header is not None and has_known_names and len(filled) > 3 and rows[header.place] is filled[1]
+        )
+        return is_title and agreement == 1
+    if header and has_known_names:
+        is_first = rows[header.place] is filled[0]
+        return (is_first and not is_punctuation) or (agreement > 0.5 and rows[header.place] is not filled[-1])
     if agreement < (0.5 if is_named else 0.8):
         return False
     whole = [row.cells for row in filled if len(row.cells) == layout.width]
     columns = [[cell.strip() for cell in column] for column in zip(*whole, strict=True)]
-    kinds = {max(Kind, key=[kind_of(cell) for cell in column[-20:]].count) for column in columns}
+    kinds = {max(Kind, key=[kind_of(cell) for cell in column[-FOOT:]].count) for column in columns}
     if len(filled[0].cells) == 1 and (is_punctuation or not header):
         # A title is followed by a header, an empty row or dates. A column's name is followed by its texts.
         is_set_off = filled[1].line > filled[0].line + 1

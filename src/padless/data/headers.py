@@ -6,6 +6,7 @@ The rows are read from the top until one is plainly data. The header is the like
 import re
 from collections.abc import Sequence, Set
 from itertools import pairwise
+from statistics import mode
 from typing import NamedTuple
 
 from padless.data.cells import Kind, are_labels, are_prose, count_words, kind_of
@@ -35,10 +36,11 @@ class Column(NamedTuple):
 class Rank(NamedTuple):
     """What makes one row likelier than another to be the header, weightiest first."""
 
+    is_wide: bool
     known_names: int
     different_names: int
     words: int  # cells that are not numbers or dates
-    is_not_set_off: bool
+    is_next_to_data: bool  # not set off by an empty row, or as a remark
 
 
 def find_header(rows: Sequence[Row], known: Set[str]) -> Header | None:
@@ -62,29 +64,40 @@ def _above_the_data(rows: dict[int, list[str]], known: Set[str]) -> Header | Non
     found: dict[Header, Rank] = {}
     follows_a_full_row = False
     for place, cells in list(rows.items())[:MOST_TITLE_ROWS]:
+        if place - 1 not in rows:
+            found = {header: rank._replace(is_next_to_data=False) for header, rank in found.items()}
         below = [row for n, row in rows.items() if n > place and row != cells]
-        columns, is_first = _columns(cells, below), place == next(iter(rows))
-        names = [cell for cell in cells if cell]
+        columns, names = _columns(cells, below), [cell for cell in cells if cell]
         is_remark = names[0].endswith(":") or names[0].startswith("#")
         are_periods = _are_periods(cells) and not any(map(_are_periods, below[:1]))
         if not (is_remark or are_periods) and _is_data(columns):
             break
-        known_names, kinds = _count_known(names, known), {column.kind for column in columns}
-        # pandas gives its index no name.
-        is_wide = 2 * sum(bool(column.top) or column is columns[0] for column in columns) > len(columns)
-        if (known_names and is_first) or (is_wide and (known_names or are_periods or _stands_out(columns))):
-            is_plain = known_names or Kind.WORDS not in kinds or Kind.DATE in kinds
-            is_plain = is_plain and not any(map(NUMBER.fullmatch, names))
-            is_sure = are_periods or _are_dates(names[1:]) or bool(is_plain)
-            is_sure = is_sure and (Kind.DATE in kinds or not follows_a_full_row)
-            words = sum(kind_of(name) is Kind.WORDS for name in names)
-            rank = Rank(known_names, len(set(names)), words, not is_remark and place + 1 in rows)
-            found[Header(place, known_names > 0, is_sure)] = rank if is_wide else Rank(0, 0, 0, False)
-        if all(column.top for column in columns) and (len(columns) == 1 or not is_remark):
+        known_names, tops = _count_known(names, known), [column.top for column in columns]
+        is_wide = 1 + sum(map(bool, tops[1:])) > len(tops) / 2  # pandas gives its index no name
+        if (known_names and place == min(rows)) or (
+            is_wide and (known_names or are_periods or _stands_out(columns))
+        ):
+            is_sure = are_periods or _cannot_be_data(names, columns, known_names, follows_a_full_row)
+            words = [top for top in tops if top and kind_of(top) is Kind.WORDS]
+            rank = Rank(is_wide, known_names, len(set(tops) - {""}), len(words), not is_remark)
+            found[Header(place, known_names > 0, is_sure)] = rank
+        if all(tops) and (len(tops) == 1 or not is_remark):
             if _may_be_data(columns):
                 break
             follows_a_full_row = True
     return max(found, key=found.__getitem__, default=None)
+
+
+def _cannot_be_data(
+    names: list[str], columns: list[Column], known_names: int, follows_a_full_row: bool
+) -> bool:
+    """Neither this row nor any above it, so that passing over them needs no note."""
+    kinds = {column.kind for column in columns}
+    if any(map(NUMBER.fullmatch, names)):
+        return False
+    if Kind.DATE in kinds or sum(kind_of(name) is Kind.DATE for name in names) > len(names) / 2:
+        return True
+    return not follows_a_full_row and (known_names > 0 or Kind.WORDS not in kinds)
 
 
 def _below_a_title(rows: dict[int, list[str]], known: Set[str]) -> Header | None:
@@ -109,11 +122,10 @@ def _name_over_prose(place: int, rows: list[list[str]]) -> Header | None:
 
 def _columns(cells: list[str], below: list[list[str]]) -> list[Column]:
     """Those that hold anything at the foot of the rows, away from any titles."""
-    foot = ([row for row in below if sum(map(bool, row[:JUDGED_COLUMNS])) > 1] or below or [cells])[
-        -JUDGED_ROWS:
-    ]
+    with_several = [row for row in below if sum(map(bool, row[:JUDGED_COLUMNS])) > 1]
+    foot = (with_several or below or [cells])[-JUDGED_ROWS:]
     columns = []
-    for n in range(min(max(map(len, foot)), JUDGED_COLUMNS)):
+    for n in range(min(mode(map(len, reversed(foot))), JUDGED_COLUMNS)):
         if kinds := [kind_of(row[n]) for row in foot if n < len(row) and row[n]]:
             kind = max(Kind, key=kinds.count) if below else Kind.WORDS
             filled = [row[n] for row in below if n < len(row) and row[n]]
@@ -186,7 +198,3 @@ def _are_periods(cells: list[str]) -> bool:
     numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
     in_order = sorted(set(numbers)) in (numbers, numbers[::-1])
     return len(numbers) > 1 and in_order and all(map(PERIOD.fullmatch, numbers))
-
-
-def _are_dates(cells: list[str]) -> bool:
-    return sum(kind_of(cell) is Kind.DATE for cell in cells) > max(1, len(cells) / 2)

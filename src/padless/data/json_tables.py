@@ -7,7 +7,7 @@ from itertools import chain
 
 from padless.core.errors import PadlessError
 from padless.data.lines import LONGEST_LINE
-from padless.data.rows import Row, Table, as_cell, first_items
+from padless.data.rows import Row, Table, as_cell, first_items, make_rows
 
 Record = tuple[int, dict[str, object]]  # with its line
 FORMS = "Give one whole object a line, or one array of objects."
@@ -77,8 +77,10 @@ def _table(name: str, blocks: Iterator[list[Record]], is_live: bool) -> Table:
     if len(first) == 1 and all(isinstance(value, list | dict) for value in first[0][1].values()):
         raise PadlessError(f"{name} is a single JSON object, with the table inside it. {FORMS}")
     columns = list(dict.fromkeys(key for _, record in first for key in record))
-    rows = (
-        [Row(line, [as_cell(record.get(key)) for key in columns], record) for line, record in block]
-        for block in chain([first], blocks)
-    )
-    return Table.of(name, columns, rows, is_live=is_live)
+
+    def as_rows(block: list[Record]) -> list[Row]:
+        records = [record for _, record in block]
+        cells = [list(map(as_cell, map(record.get, columns))) for record in records]
+        return make_rows([line for line, _ in block], cells, records)
+
+    return Table.of(name, columns, map(as_rows, chain([first], blocks)), is_live=is_live)

@@ -3,9 +3,9 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple, TypeVar
 
 from padless.core.errors import PadlessError
@@ -27,6 +27,15 @@ class Row(NamedTuple):
 
     def is_empty(self) -> bool:
         return not any(map(str.strip, self.cells))
+
+
+def make_rows(
+    lines: Iterable[int],
+    cells: Iterable[list[str]],
+    records: Iterable[dict[str, object] | None] = repeat(None),
+) -> list[Row]:
+    """Twice as fast as calling `Row`, which runs Python code each time."""
+    return list(map(tuple.__new__, repeat(Row), zip(lines, cells, records, strict=False)))
 
 
 @dataclass

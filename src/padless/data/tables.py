@@ -5,6 +5,7 @@ from collections.abc import Set
 from itertools import chain
 
 from padless.core.errors import PadlessError
+from padless.data.arrival import in_lists
 from padless.data.delimited import read_delimited
 from padless.data.json_tables import read_json_array, read_json_lines
 from padless.data.lines import (
@@ -24,6 +25,7 @@ from padless.data.workbooks import read_workbook
 
 DELIMITED, JSON, PARQUET = {".csv", ".tsv", ".tab"}, {".jsonl", ".ndjson", ".json"}, {".parquet", ".pq"}
 OPENING = 4096  # characters that show what kind of file it is, if its first line does not
+LINES_AT_ONCE = 125  # so few that their rows do not wake the garbage collector, which would add a third
 WHOLE_LINE = re.compile(r"[^\s\[{].*\n")
 # What a failed download or the wrong "save as" leaves, by how it starts.
 IMPOSTORS = {
@@ -64,9 +66,12 @@ def read_table(
             raise PadlessError(f"{name} {what}")
     if re.match(r"\[" if suffix in JSON else r'\[\s*\{\s*"', start):
         return read_json_array(name, pieces, is_live)
+    blocks = split_lines(pieces, name)
+    if not is_live:
+        blocks = in_lists(chain.from_iterable(blocks), LINES_AT_ONCE)
     if suffix in JSON or re.match(r'\{\s*"[^"]*"\s*:', start):
-        return read_json_lines(name, split_lines(pieces, name), is_live)
-    return read_delimited(name, split_lines(pieces, name), known, suffix in DELIMITED, is_live)
+        return read_json_lines(name, blocks, is_live)
+    return read_delimited(name, blocks, known, suffix in DELIMITED, is_live)
 
 
 def _from_parquet(source: Source) -> Table:
