@@ -68,6 +68,8 @@ FORMS = {
     "mixed epochs": ["unix,close", *rows(lambda day, price: f"{epoch(day) * 1000 ** (day.day % 4)},{price}")],
     "copied rows": ["Date,Close", PLAIN[0], *PLAIN, PLAIN[-1]],
     "iso weeks and days": ["Date,Close", *rows("{:%G-W%V-%u},{}".format)],
+    "a target called a time": ["date,response_time", *rows("{},{}".format)],
+    "francs": ["date,y", *rows("{},CHF {}".format)],
     "tonnes": ["date,output", *rows("{},{} t".format)],
     "metres": ["date,depth", *rows("{},{}m".format)],
     "kilowatt hours": ["date,use", *rows("{},{} kWh".format)],
@@ -294,6 +296,10 @@ def test_months_across_the_columns(write):
     series = read_series(write([f"Year,{names}", *years]))
     assert (series.stamp(0), series.values.tolist()) == ("2020-01-01", [[list(range(36))]])
 
+    assert (
+        read_series(write(["date,2001,2002,2003,2004", *rows("{},1,2,3,4".format)]), target="all").rows == 40
+    )
+
     series = read_series(write(["country,2019,2020,2021,2022", "A,1,2,3,4", "B,5,6,7,8"]))
     assert (series.series, series.stamp(4)) == (["A", "B"], "2023-01-01")
 
@@ -334,9 +340,15 @@ def test_what_python_programs_hold(source, first):
     assert (series.stamp(0), series.values.tolist()) == (first, [[PRICES]])
 
 
+def test_an_arrays_values_are_never_taken_for_times():
+    for values in 1.7e9 + 3600 * np.arange(30), np.ma.masked_equal([1, 2, -9, 4], -9).astype(float):
+        assert_allclose(read_series(values).values[0, 0], np.ma.filled(values, np.nan))
+    assert read_series(pd.Series(np.arange(3000.0))[1600:2000]).stamp(0) == 1600
+
+
 def test_an_array_has_a_column_for_each_target():
     assert read_series(np.ones((9, 2)), target="all").values.shape == (1, 2, 9)
-    for source in np.ones((9, 2, 2)), ["a", 1], [], 7:
+    for source in np.ones((9, 2, 2)), ["a", 1], [], 7, np.array(DAYS, "M8[D]"):
         with pytest.raises(PadlessError):
             read_series(source)
 
@@ -380,6 +392,8 @@ def test_marks_for_missing_values_are_gaps(write):
             {"date_order": "ymd"},
         ),
         (["week,y", "2023-W51,1", "2023-W52,1", "2023-W53,1"], "line 4: '2023-W53'.*like 2024-01-31", None),
+        (["date,y", *rows("{},high".format)], "no column of numbers", None),
+        (["date,orders", *(f"{day},1" for day in sorted(DAYS + DAYS[::3]))], "--repeats", {"repeats": "sum"}),
         (["date,units,price", *rows("{},{},2.5".format)], "which column", {"target": "units"}),
         (["date,volume,price", *rows("{},{},2.5".format)], "which column", {"target": "volume"}),
         (["date,opened,closed", *rows("{},{},2".format)], "which column", {"target": "closed"}),

@@ -1,18 +1,23 @@
 import json
+import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
+import polars
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from typer.testing import CliRunner
 
 import padless
 from padless import Forecaster, PadlessError, PadlessWarning
+from padless.cli import app
 from padless.tasks.forecast.backtest import chance_of_gains
 from padless.tasks.forecast.windows import Windows, to_arrays
 
-QUICKLY = {"steps": 20, "progress": False, "threads": 1}
+QUICKLY = {"steps": 8, "progress": False, "threads": 1}
 
 
 def hourly(values, name="value", **others):
@@ -34,6 +39,15 @@ def seasonal(seed, count=2000):
 @pytest.fixture(scope="module")
 def on_prices():
     return Forecaster.train(hourly(walk(0), "close"), 5, **QUICKLY)
+
+
+def test_the_command_with_a_saved_model(on_prices, tmp_path):
+    on_prices.save(tmp_path / "m")
+    polars.DataFrame({"close": walk(0)}).with_columns(
+        time=hourly(walk(0))["time"].astype("M8[ms]")
+    ).write_csv(tmp_path / "t.csv")
+    done = CliRunner().invoke(app, ["forecast", str(tmp_path / "t.csv"), "--model", str(tmp_path / "m")])
+    assert done.stdout.startswith("time,median,lower,upper\n2024-03-24T08:00:00,")
 
 
 def test_a_random_walk_shows_the_last_values_error_and_no_skill(on_prices):
@@ -179,6 +193,28 @@ def test_the_verdict_allows_for_overlapping_windows(horizon):
     assert 0.01 < np.mean([chance_of_gains(gains, horizon) < 0.025 for gains in luck]) < 0.04
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(os.name == "nt", reason="a child cannot be sent Ctrl-C there")
+def test_ctrl_c_gives_no_forecast_and_no_verdict(tmp_path):
+    (tmp_path / "t.csv").write_text("ds,y\n" + "".join(f"{n},{y}\n" for n, y in enumerate(seasonal(0))))
+    command = [sys.executable, "-m", "padless", "forecast", "t.csv", "--horizon", "3", "--minutes", "5"]
+    with subprocess.Popen(
+        [*command, "--threads", "1"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as child:
+        next(line for line in child.stderr if line.startswith("Training"))
+        child.send_signal(signal.SIGINT)
+        out, err = child.communicate(timeout=120)
+    assert (child.returncode, out) == (130, "")
+    assert "beat" not in err
+    assert "Traceback" not in err
+
+
+@pytest.mark.slow
 def test_the_command(tmp_path):
     table = hourly(walk(4, 300))
     lines = [f"{time}:00,{value}" for time, value in zip(*table.values(), strict=True)]
@@ -194,6 +230,7 @@ def test_the_command(tmp_path):
     assert "in steps of 1 hour" in done.stderr
     assert "does not beat" in done.stderr
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+    assert json.loads(run("evaluate", "m", "t.csv", "--time", "time", "--json").stdout)["windows"] == 59
     found = json.loads(run("forecast", "t.csv", "--horizon", "2", "--json").stdout)  # in worker processes
     assert (found["rows"], len(found["forecast"]), found["backtest"]["windows"]) == (300, 2, 59)
 

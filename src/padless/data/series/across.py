@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from padless.data.cells import Kind, kind_of
 from padless.data.rows import plain_name
 from padless.data.series.frames import LINE
 from padless.data.series.stamps import MONTH_NAMES, parse_stamps
@@ -21,9 +22,14 @@ def turn(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]] | None:
         if year := next((name for name in years if name not in months), None):
             stamp = pl.col(year).str.strip_chars() + "-" + pl.col(TIME).str.slice(0, 3)
             return _unpivot(frame, months, stamp, [year])
-    if times := _time_columns(names):
+    # Beside a column of dates, names such as 2001 and 2002 are codes.
+    if (times := _time_columns(names)) and not (times[0].isdecimal() and _are_dates(frame[names[0]])):
         return _unpivot(frame, times, pl.col(TIME), [])
     return None
+
+
+def _are_dates(cells: pl.Series) -> bool:
+    return all(kind_of(cell) is Kind.DATE for cell in cells.head(3))
 
 
 def _month_columns(names: list[str]) -> list[str]:
@@ -54,5 +60,6 @@ def _unpivot(
     turned = frame.unpivot(times, index=[*labels, *in_stamp, LINE], variable_name=TIME, value_name=VALUE)
     turned = turned.select(stamp.alias(TIME), *labels, VALUE, LINE).sort(LINE, maintain_order=True)
     varying = [name for name in labels if frame[name].n_unique() > 1]
-    alone = [name for name in varying if frame.select(name, *in_stamp).n_unique() == len(frame)]
+    filled = [name for name in varying if (frame[name].str.strip_chars() != "").all()]
+    alone = [name for name in filled if frame.select(name, *in_stamp).n_unique() == len(frame)]
     return turned, alone[:1] or varying

@@ -69,6 +69,9 @@ class Rows:
         cells = self.frame.select(self.frame[column] for column in [STAMP, *self.spare])
         hashes = cells.hash_rows().to_numpy()
         is_copy = (hashes[dropped] == hashes[kept[dropped]]) & self._agree(dropped, kept[dropped], 0)
+        is_copy &= np.nanmin(self.values) < np.nanmax(
+            self.values
+        )  # or else each row may be an event to count
         if is_copy.all():
             return
         more = telling_apart(self.frame, self.keys, self.spare)
@@ -78,8 +81,8 @@ class Rows:
         lines = sorted(self.frame[LINE].gather([row, kept[row]]))
         series = f"give {options}" if more else "name the columns that tell them apart with --series"
         raise PadlessError(
-            f"{self.name}: {np.sum(~is_copy):,} row(s) fall on the same step as another row and differ from "
-            f"it, such as lines {lines[0]} and {lines[1]}. If they belong to different series, {series}. "
+            f"{self.name}: {np.sum(~is_copy):,} row(s) fall on the same step as another row, "
+            f"such as lines {lines[0]} and {lines[1]}. If they belong to different series, {series}. "
             "If not, say how to join them with --repeats sum, mean or last."
         )
 

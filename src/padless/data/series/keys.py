@@ -70,10 +70,10 @@ def series_names(frame: pl.DataFrame, keys: list[str], name: str) -> pl.Series:
     if not keys:
         return pl.repeat("", len(frame), eager=True)
     cells = frame.select(pl.col(STAMP), *(frame[key].str.strip_chars() for key in keys))
-    for key in keys:
-        if 0 < (is_empty := cells[key] == "").sum() < len(frame):
-            line = frame[LINE].filter(is_empty)[0]
-            raise PadlessError(f"{name}, line {line}: {key!r} is empty. Name the series on every row.")
+    is_empty = np.all([(cells[key] == "").to_numpy() for key in keys], 0)
+    if 0 < is_empty.sum() < len(frame):
+        line = frame[LINE][int(is_empty.argmax())]
+        raise PadlessError(f"{name}, line {line}: {keys[0]!r} is empty. Name the series on every row.")
     labels = cells[keys[0]]
     for key in keys[1:]:
         labels = labels + " / " + cells[key]

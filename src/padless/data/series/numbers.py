@@ -12,9 +12,9 @@ MISSING = r"^(-{0,2}|[—–?]|\.\.?|#?n/?a|nan|null|none|nil|missing)$"
 ERROR_CELL = r"^(#.{2,12}[!?]|#nv|#n/[abd]|err:\d{3})$"  # a spreadsheet's #DIV/0!, in any language
 ACCOUNTING_ZERO = r"^\s*(\p{Sc}\s*[-–]|[-–]\s*\p{Sc}|-  )\s*$"  # with no sign of currency, it is padded
 MULTIPLIERS = {"k": 1e3, "m": 1e6, "mn": 1e6, "b": 1e9, "bn": 1e9, "t": 1e12, "tn": 1e12}
-SURE_MULTIPLIER = r"\d[kKMB]\s*$|\p{Sc}|bn"  # unlike the tonnes of "39 t" and the metres of "5m"
+SURE_MULTIPLIER = r"\d[kKMBT]\s*$|\p{Sc}|bn"  # unlike the tonnes of "39 t" and the metres of "5m"
 MARKS = r"[\s\p{Sc}%'’+]"
-DECORATION = f"us[$]|usdt?|eur|gbp|{MARKS}"
+DECORATION = f"[a-z]{{1,2}}[$]|usdt?|eur|gbp|chf|jpy|cny|inr|cad|aud|{MARKS}"
 TWO_NUMBERS = rf"\d{MARKS}+(\d\d?|\d{{4,}})\b"  # and not a mark between thousands
 WRITTEN = r"^(?P<digits>-?[\d.,]*\d[\d.,]*(?:e-?\d+)?)(?P<suffix>[\p{L}°][\p{L}²³/]{0,9})?$"
 # What only a decimal mark X, or a mark Y between thousands, can look like.
@@ -25,6 +25,11 @@ CELLS_SAMPLED = 20_000
 def stacked(frame: pl.DataFrame) -> pl.Series:
     """Its columns, one after another."""
     return pl.concat([pl.Series(dtype=pl.String), *frame.get_columns()], rechunk=True)
+
+
+def only(frame: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    """`select` would take some names for patterns, and `frame[[]]` has every column."""
+    return pl.DataFrame([frame[column] for column in columns])
 
 
 def sample_of(frame: pl.DataFrame) -> pl.DataFrame:

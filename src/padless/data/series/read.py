@@ -20,6 +20,7 @@ from padless.data.series.numbers import (
     are_numbers,
     decimal_mark,
     numeric_columns,
+    only,
     parse_numbers,
     sample_of,
     stacked,
@@ -72,7 +73,11 @@ def read_series(
     sample = sample_of(frame.drop(LINE))
     numeric = numeric_columns(sample)
 
-    named_time = _find(columns, [time]) if time else _if_present(columns, [before.time])
+    named_time = (
+        _find(columns, [time])
+        if time
+        else _if_present(columns, [before.time if turned_keys is None else across.TIME])
+    )
     time, time_like = find_time_column(frame, next(iter(named_time), None), numeric, name)
     numeric = [column for column in numeric if column not in time_like]
     stamps = read_stamps(frame, time, date_order, before.date_order, name)
@@ -91,14 +96,9 @@ def read_series(
         targets = choices if named_targets and choices else [usual_target(choices, columns)]
     _check_one_role_each([time, *keys, *targets, *covariates])
 
-    wanted = frame[targets + covariates]
-    decimal = decimal or decimal_mark(wanted, sample[numeric], separator, before.decimal, name)
-    values = parse_numbers(wanted, decimal or ".", frame[LINE], name)
-    if (is_empty := np.isnan(values).all(1)).any():
-        raise PadlessError(
-            f"{name}: the column {wanted.columns[is_empty.argmax()]!r} is empty. "
-            f"Name another with --target. {columns.listing()}"
-        )
+    wanted = only(frame, targets + covariates)
+    decimal = decimal or decimal_mark(wanted, only(sample, numeric), separator, before.decimal, name)
+    values = _values(wanted, decimal or ".", frame[LINE], columns)
 
     used = _oldest_first(frame[STAMP].to_numpy(), ~np.isnan(values[: len(targets)]).all(0))
     names, owners = owners_of(series_names(frame[used], keys, name))
@@ -149,7 +149,7 @@ def _check_one_role_each(columns: list[str]) -> None:
 def _stamped_rows(frame: pl.DataFrame, time: str, numeric: list[str], name: str) -> pl.DataFrame:
     """A row with no stamp and no number is a note, or the header of a file that was joined on."""
     odd = frame.filter(pl.col(STAMP).is_null())
-    has_value = are_numbers(stacked(odd[numeric])).to_numpy().reshape(len(numeric), len(odd)).any(0)
+    has_value = are_numbers(stacked(only(odd, numeric))).to_numpy().reshape(len(numeric), len(odd)).any(0)
     if len(odd) == len(frame) or has_value.any():
         row = odd.row(int(has_value.argmax()), named=True)
         raise PadlessError(
@@ -157,6 +157,16 @@ def _stamped_rows(frame: pl.DataFrame, time: str, numeric: list[str], name: str)
             "like 2024-01-31 or 2024-01-31 16:00, remove that row, or name another column with --time."
         )
     return frame.drop_nulls(STAMP)
+
+
+def _values(wanted: pl.DataFrame, decimal: str, lines: pl.Series, columns: Table) -> np.ndarray:
+    values = parse_numbers(wanted, decimal, lines, columns.name)
+    if (is_empty := np.isnan(values).all(1)).any():
+        raise PadlessError(
+            f"{columns.name}: the column {wanted.columns[is_empty.argmax()]!r} is empty. "
+            f"Name another with --target. {columns.listing()}"
+        )
+    return values
 
 
 def _oldest_first(times: np.ndarray, has_value: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a caller hands over as a series, made into tables that name their times in a column."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ import numpy as np
 from padless.core.errors import PadlessError
 from padless.data.lines import is_file
 
+STEP = "step"  # the column that counts the rows of an array
+
 
 def as_tables(source: object, value_name: str) -> list[object]:
     """A list of files or tables continues one series. Values with no name get `value_name`."""
-    is_several = isinstance(source, list | tuple) and source and all(map(_is_whole_table, source))
-    return [_with_times(one, value_name) for one in (source if is_several else [source])]  # type: ignore[attr-defined]
+    if isinstance(source, list | tuple) and source and all(map(_is_whole_table, source)):
+        return [_with_times(one, value_name) for one in source]
+    return [_with_times(source, value_name)]
 
 
 def _is_whole_table(item: object) -> bool:
@@ -32,19 +36,25 @@ def _with_times(source: Any, value_name: str) -> object:
         return source
     if hasattr(next(iter(source)), "_asdict") or getattr(getattr(source, "dtype", None), "names", None):
         return source
-    try:
-        values = np.asarray(source.tolist() if hasattr(source, "detach") else source, float)
-    except (TypeError, ValueError):
-        raise PadlessError(
-            "an array must hold numbers alone. To give times too, use a data frame or a dict of columns."
-        ) from None
+    values = _numbers(source)
     if values.ndim > 2:
         raise PadlessError(
             f"an array has a row for each step and a column for each target, not {values.shape}"
         )
     columns = values.reshape(len(values), -1).T
     names = [value_name] if len(columns) == 1 else [f"value {n + 1}" for n in range(len(columns))]
-    return {"step": np.arange(len(values))} | dict(zip(names, columns, strict=True))
+    return {STEP: np.arange(len(values))} | dict(zip(names, columns, strict=True))
+
+
+def _numbers(source: Any) -> np.ndarray:
+    """A masked value or None is a gap."""
+    with suppress(TypeError, ValueError):
+        array = np.ma.asarray(source.tolist() if hasattr(source, "detach") else source)
+        if array.dtype.kind not in "Mmc":
+            return array.astype(float).filled(np.nan)
+    raise PadlessError(
+        "an array must hold numbers alone. To give times too, use a data frame or a dict of columns."
+    )
 
 
 def _from_pandas(source: Any, value_name: str) -> object:
@@ -59,7 +69,7 @@ def _from_pandas(source: Any, value_name: str) -> object:
     index, is_numbered = frame.index, frame.index.dtype.kind in "iu"
     if is_numbered and index.name is None and frame.shape[1] > 1:
         return frame
-    unnamed = "step" if is_numbered else "index"
+    unnamed = STEP if is_numbered else "index"
     names = [unnamed if name is None else name for name in index.names]
     if any(name in frame.columns for name in names):
         return frame

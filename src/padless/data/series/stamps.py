@@ -51,6 +51,7 @@ RESPELLINGS = {
     r"^((?:19|20)\d{6})((?:\d\d){1,3})$": "$1 $2",  # 2024013116, which is no epoch
     r"^(.* \d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$": "$1 $3 $2",  # Wed Jan 31 16:00:00 EST 2024
     r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$": "$1",  # a week, from its first day to its last
+    r"^(\d+[-/.]\d+[-/.]\d+) (utc|[a-z]{2,3}t)$": "$1",  # a day is a day in any zone
 }
 SHORT_YEAR_FIRST = r"^(\d\d)[-/.](\d\d?)[-/.](\d\d?)\b"
 ISO = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:[0-5]\dZ?)?$"
@@ -96,7 +97,7 @@ def _all_plain(cells: pl.Series, is_named: bool) -> Stamps | None:
 def _counted(text: pl.Series, is_named: bool) -> Stamps:
     """Epochs, each in the unit that puts it after 1973; or bare years, or a spreadsheet's day numbers."""
     number = pl.lit(text.cast(pl.Float64, strict=False))
-    readings = [
+    readings: list[pl.Expr] = [
         pl.when(number.is_between(1e8 * unit, 5e9 * unit)).then(number * (SECOND / unit))
         for unit in (1, 1e3, 1e6, 1e9)
     ]

@@ -9,6 +9,7 @@ from padless.core.errors import PadlessError
 from padless.data.rows import plain_name
 from padless.data.series.frames import LINE, TIME_NAME
 from padless.data.series.numbers import stacked
+from padless.data.series.sources import STEP
 from padless.data.series.stamps import TIME, Stamps, parse_stamps
 
 COUNT_NAME = re.compile(
@@ -25,17 +26,27 @@ def find_time_column(
     frame: pl.DataFrame, named: str | None, numeric: list[str], name: str
 ) -> tuple[str, list[str]]:
     """The column to use, and all that hold times. Written dates come first: epochs are wrong more often."""
-    written, counted, sample = [], [], frame.head(ROWS_SAMPLED).drop(LINE)
+    sample = frame.head(ROWS_SAMPLED).drop(LINE)
     called = [column for column in sample.columns if column == named or TIME_NAME.search(plain_name(column))]
+    written: list[str] = []
+    counted: list[str] = []
+    erratic: list[str] = []  # such as a `response_time` whose values look like years
     has_digits, is_dotted = _shares(sample, r"\d"), _shares(sample, DOTTED_DATE)
     for column in sample.columns:
         is_number, is_called = column in numeric and is_dotted[column] < 0.8, column in called
-        if has_digits[column] < 0.8 or (is_number and not is_called and not _may_be_epochs(sample[column])):
+        may_be_epochs = is_number and sample.columns[0] != STEP and _may_be_epochs(sample[column])
+        may_be_stamps = has_digits[column] >= 0.8 and (is_called or may_be_epochs or not is_number)
+        if not may_be_stamps or not _holds_stamps(sample[column], is_called):
             continue
-        if not _holds_stamps(sample[column], is_called):
-            continue
-        (counted if is_number else written).append(column)
-    if not (time := named or next(iter(written + counted), None) or _count_column(frame, called)):
+        counts = _counts(sample[column]).drop_nulls().to_numpy()
+        if not is_number:
+            written.append(column)
+        elif len(counts) > 1 and np.ptp(counts) and not _runs_one_way(counts, 0.8):
+            erratic.append(column)
+        else:
+            counted.append(column)
+    time = named or next(iter(written + counted), None) or _count_column(frame, called)
+    if not (time := time or next(iter(erratic), None)):
         raise PadlessError(
             f"{name} has no column of dates or times. Add one, or name it with --time. "
             f"Its columns are: {', '.join(sample.columns)}."
@@ -54,7 +65,8 @@ def read_stamps(frame: pl.DataFrame, time: str, order: str | None, usual: str | 
         part = frame[column].str.strip_chars().str.replace(r"^[QqWw](\d)", "$1")
         cells = cells.str.strip_chars() + joint + part
     stamps, counts = parse_stamps(cells, name, order=order, usual=usual), _counts(cells)
-    if counts.count() >= 0.8 * len(cells) and stamps.times.count() < 0.95 * counts.count():
+    are_dates = time != STEP and stamps.times.count() >= 0.95 * counts.count()
+    if counts.count() >= 0.8 * len(cells) and not are_dates:
         return Stamps(counts, are_counts=True)
     return stamps
 
@@ -81,7 +93,7 @@ def _may_be_epochs(cells: pl.Series) -> bool:
 
 def _runs_one_way(numbers: np.ndarray, share: float) -> bool:
     steps = np.diff(numbers)
-    return bool(steps.any()) and max(np.mean(steps >= 0), np.mean(steps <= 0)) >= share
+    return bool(steps.any() and max(np.mean(steps >= 0), np.mean(steps <= 0)) >= share)
 
 
 def _counts(cells: pl.Series) -> pl.Series:

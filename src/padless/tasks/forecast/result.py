@@ -100,7 +100,7 @@ class Forecast:
         from padless.plots.forecast import draw_forecast  # matplotlib is slow to import
 
         errors = {TITLES[name]: mae for name, mae in (self.backtest or {}).get("mae", {}).items()}
-        tested = self.tested and (self.tested.origins, self.tested.band)
+        tested = (self.tested.origins, self.tested.band) if self.tested else None
         return draw_forecast(
             self.series, int(self.origins[0]), self.quantiles[:, 0], tested, errors, self.verdict, file
         )
