@@ -1,14 +1,21 @@
 """What this processor can do, as the kernel compiler sees it. `NUMBA_CPU_FEATURES` caps it."""
 
-import platform
-import sys
 from functools import cache
-from pathlib import Path
 
+from llvmlite import binding
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
-CPU_INFO = Path("/proc/cpuinfo")
+SUM_OF_PRODUCTS = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @sum_of_products(<16 x i8> %a, <16 x i8> %b) {
+  %wide_a = sext <16 x i8> %a to <16 x i32>
+  %wide_b = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %wide_a, %wide_b
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+"""
 
 
 @cache
@@ -22,10 +29,20 @@ def has(feature: str) -> bool:
 
 
 def _has_arm_dot_products() -> bool:
-    """LLVM does not list them on Linux, whose own name for them is `asimddp`, nor on Apple's processors."""
-    if platform.machine() not in ("aarch64", "arm64"):
+    """LLVM lists them on neither Linux nor macOS, but knows of them from the processor's name.
+
+    So it is given a sum of products to compile. Naming the instruction would abort where it is missing.
+    """
+    triple = binding.get_process_triple()
+    if not triple.startswith(("aarch64", "arm64")):
         return False
-    return sys.platform == "darwin" or (CPU_INFO.exists() and b"asimddp" in CPU_INFO.read_bytes().split())
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    name, features = config.CPU_NAME or binding.get_host_cpu_name(), get_host_cpu_features()
+    machine = binding.Target.from_triple(triple).create_target_machine(name, features)
+    return "sdot" in machine.emit_assembly(
+        binding.parse_assembly(f'target triple = "{triple}"{SUM_OF_PRODUCTS}')
+    )
 
 
 def int8_instructions() -> str:

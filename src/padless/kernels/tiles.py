@@ -60,9 +60,7 @@ def _int8_step(builder: Any, sums: Any, a: Any, b: Any) -> Any:
         return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, shorts(1)))
 
     def neon(sums: Any, a: Any, b: Any) -> Any:
-        # Spelled out, since LLVM aborts on its own intrinsic where it does not know the processor's name.
-        kind, code = ir.FunctionType(sums.type, [sums.type] * 3), "sdot $0.4s, $2.16b, $3.16b"
-        return builder.asm(kind, f".arch_extension dotprod\n{code}", "=w,0,w,w", [sums, b, a], False)
+        return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, sums, as_bytes(b), as_bytes(a))
 
     def portable(sums: Any, a: Any, b: Any) -> Any:
         for shift in 0, 8, 16, 24:
