@@ -5,6 +5,7 @@ from collections.abc import Set
 from itertools import chain
 
 from padless.core.errors import PadlessError
+from padless.core.forks import claim_thread_pool
 from padless.data.arrival import in_lists
 from padless.data.delimited import read_delimited
 from padless.data.json_tables import read_json_array, read_json_lines
@@ -77,6 +78,7 @@ def read_table(
 def _from_parquet(source: Source) -> Table:
     import polars
 
+    claim_thread_pool("Polars")
     name = name_of(source)
     try:
         # Given a name, polars would take it for a pattern or a URL.

@@ -4,6 +4,7 @@ from collections.abc import Set
 from typing import TYPE_CHECKING
 
 from padless.core.errors import PadlessError
+from padless.core.forks import claim_thread_pool
 from padless.data.grid import table_from_grid
 from padless.data.headers import find_header
 from padless.data.lines import Source, name_of, read_bytes, split_sheet
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import fastexcel
     import polars as pl
 
+    claim_thread_pool("Polars")
 # A workbook holds a date as a moment, and a time of day as a moment on its day zero.
 MIDNIGHT = r"^(\d{4}-\d\d-\d\d) 00:00:00$"
 MOMENT = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"

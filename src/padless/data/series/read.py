@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from padless.core.errors import PadlessError, notify
+from padless.core.forks import claim_thread_pool
 from padless.core.settings import check_choice
 from padless.data.columns import Columns, as_list
 from padless.data.rows import Table, plain_name
@@ -58,6 +59,7 @@ def read_series(
     precedent: Precedent | None = None,
 ) -> Series:
     """`source` is a file, a data frame, an array, or a list of files that continue each other."""
+    claim_thread_pool("Polars")
     if isinstance(source, Series):
         return source
     check_choice("date_order", date_order or "dmy", Literal["dmy", "mdy", "ymd"])
