@@ -3,6 +3,14 @@ import sys
 
 import pytest
 
+from padless.plots import curves
+
+
+@pytest.fixture(autouse=True)
+def blank_curves(monkeypatch):
+    """Drawing them takes longer than these runs do. The command line's tests draw real ones."""
+    monkeypatch.setattr(curves, "draw_curves", lambda records, file: file.touch())
+
 
 @pytest.fixture
 def home(tmp_path, phrasebook, monkeypatch):

@@ -61,6 +61,7 @@ def kill_a_worker(first, second):
     return workers
 
 
+@pytest.mark.slow
 def test_a_job_loses_a_worker_and_after_a_restart_ends_as_one_process_would(nodes):
     first, second = nodes(1, "--save-minutes", 0)
     kill_a_worker(first, second)

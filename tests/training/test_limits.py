@@ -24,6 +24,7 @@ def cap():
     resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "message"),
     [

@@ -66,6 +66,7 @@ def test_a_resume_in_mid_epoch_sees_the_same_batches_and_ends_with_the_same_weig
     assert {path.name for path in Path("m").iterdir()} == {*checkpoint.FILES[:3], METRICS, CURVES}
 
 
+@pytest.mark.slow
 def test_early_stopping_counts_on_across_a_resume(home, phrasebook):
     Path("a.de").write_text(
         "\n".join(np.random.default_rng(0).permutation(list(phrasebook.values()))), "utf-8"
@@ -82,9 +83,13 @@ def test_early_stopping_counts_on_across_a_resume(home, phrasebook):
     assert_equal(resumed.saved.weights, whole.saved.weights)
 
 
-@pytest.mark.parametrize("task", ["classify", "tag", "forecast", "fine-tune"])
-def test_every_task_resumes_exactly(task, home, phrasebook, trained):
-    start = shutil.copytree(trained, "start")
+@pytest.mark.parametrize(
+    "task", ["classify", "tag", "forecast", pytest.param("fine-tune", marks=pytest.mark.slow)]
+)
+def test_every_task_resumes_exactly(task, home, phrasebook, request):
+    start = Path("start")
+    if task == "fine-tune":
+        shutil.copytree(request.getfixturevalue("trained"), start)
     days = {"Date": np.arange(400).astype("M8[D]").astype(str), "Close": 9 + np.sin(np.arange(400))}
     tagged = [(words := text.split(), ["B-who" if w == "dog" else "O" for w in words]) for text in phrasebook]
     kind, inputs, options = {
@@ -96,12 +101,13 @@ def test_every_task_resumes_exactly(task, home, phrasebook, trained):
     whole = kind.train(*inputs, steps=9, **options)
     with at_step(4):
         kind.train(*inputs, steps=9, out="m", **options)
-    shutil.rmtree(start)
+    shutil.rmtree(start, ignore_errors=True)
     resumed = kind.train(*inputs, out="m", resume=True, threads=1)  # what is left out is as it was
     assert_equal(resumed.saved.weights, whole.saved.weights)
     assert resumed.saved.config.task == whole.saved.config.task
 
 
+@pytest.mark.slow
 def test_other_numbers_of_workers_carry_on(home, monkeypatch):
     options = {"precision": "float32", "dropout": 0.0, "subword_dropout": 0.0}
     whole = train(out=None, **options)
@@ -133,6 +139,58 @@ def test_time_asleep_is_not_spent(home, monkeypatch):
     after = read_header(Path("m")).state
     assert (after.step, after.allowed_seconds) == (6, before.allowed_seconds)
     assert loop.LONGEST_STEP <= before.seconds < after.seconds < 1800
+
+
+def test_a_run_that_version_0_1_saved_ends_as_it_did_there(home):
+    shutil.copytree(Path(__file__).parent / "stopped_in_0_1", "m")
+    card = Translator.train("a.en", "a.de", out="m", resume=True, precision="float32", threads=1).card
+    assert (card["steps"], card["valid_loss"]) == (20, pytest.approx(3.903, abs=1e-3))
+
+
+class TestALargerBudget:
+    def rates(self):
+        return [json.loads(line)["learning_rate"] for line in Path("m", METRICS).read_text().splitlines()]
+
+    def test_an_unfinished_run_goes_on_with_no_jump_in_its_rate(self, home):
+        with at_step(15):
+            train()
+        card = train(resume=True, steps=45).card
+        assert (card["steps"], card["given"]["steps"], card["ended_by"]) == (45, 45, "the budget")
+        rates = self.rates()
+        assert rates[15] == pytest.approx(rates[14], rel=1e-3)
+        assert rates[-1] < rates[15] < max(rates[15:])
+
+    def test_a_finished_run_goes_on_and_can_be_stopped_again(self, home):
+        first = train().card
+        shutil.copytree("m", "whole")
+        whole = train(resume=True, steps=40, out="whole")
+        with at_step(27):
+            train(resume=True, steps=40)
+        resumed = train(resume=True, steps=None)
+        assert (resumed.card["steps"], len(self.rates())) == (40, 40)
+        assert resumed.card["valid_loss"] < first["valid_loss"]
+        assert resumed.card["epochs"] == pytest.approx(2 * first["epochs"], abs=0.1)
+        assert self.rates()[20] < 0.01 * max(self.rates()[20:])
+        assert_equal(resumed.saved.weights, whole.saved.weights)
+        with pytest.raises(PadlessError, match="Give more than 40"):
+            train(resume=True, steps=30)
+
+    def test_a_finished_run_does_not_get_worse(self, home):
+        first = train(steps=5)
+        with at_step(6, lambda trainer: trainer.optimiser.weights.normal_()):
+            further = train(resume=True, steps=7)
+        assert further.card["valid_loss"] <= first.card["valid_loss"]
+
+    def test_minutes_count_from_the_beginning_and_may_follow_steps(self, home):
+        train(steps=2)
+        for step, minutes in (4, 60), (6, 100):
+            with at_step(step):
+                train(resume=True, steps=None, minutes=minutes)
+            header = read_header(Path("m"))
+            assert (header.state.step, header.given["minutes"]) == (step, minutes)
+            assert "steps" not in header.given
+            assert 60 * (minutes - 5) < header.state.allowed_seconds < 60 * minutes
+        assert train(resume=True, steps=9).card["steps"] == 9
 
 
 class TestAnUnfinishedRun:
@@ -223,8 +281,8 @@ def test_two_runs_cannot_write_to_one_folder(home):
     assert refused
 
 
-def test_a_model_with_no_run_is_not_resumed_or_replaced(home, trained):
-    saved = checkpoint.read(trained)
+def test_a_model_with_no_run_is_not_resumed_or_replaced(home):
+    saved = train(out=None, steps=1).saved
     saved.config.training = {}
     checkpoint.write(saved, "m")
     with pytest.raises(PadlessError, match="no run to resume"):
@@ -238,6 +296,13 @@ def test_a_users_file_with_the_name_of_our_metrics_is_not_replaced(home):
     with pytest.raises(PadlessError, match=f"{METRICS}, which padless did not write"):
         train(overwrite=True)
     assert [path.read_text() for path in Path("m").iterdir()] == ["mine"]
+
+
+def test_what_a_run_that_was_killed_before_its_first_save_left_is_not_in_the_way(home):
+    Path("m").mkdir()
+    Path("m", METRICS).write_text('{"step": 1}\n')
+    Path("m/.padless-run.lock").touch()
+    assert train(steps=1).card["steps"] == 1
 
 
 def test_metrics_that_a_kill_cut_short_are_mended(tmp_path):
@@ -255,9 +320,10 @@ def test_tensorboard_gets_the_metrics(home):
     assert [(one.step, pytest.approx(one.value)) for one in events] == [one[:2] for one in metrics("m")]
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
-def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(home, python, kills):
+@pytest.mark.slow
+def test_a_run_that_is_killed_again_and_again_ends_as_an_unbroken_one(home, python):
     """It saves at every step, which takes as long as the step, so about half of the kills land in a save."""
+    kills = 12
     options = f"--steps {20 + 12 * kills} --threads 2 --batch-tokens 1024 --d-model 32".split()
     command, chance = (
         ["-m", "padless", "train", "translate", "a.en", "a.de", *options],

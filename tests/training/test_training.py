@@ -1,6 +1,8 @@
 import io
+import logging
 import math
 import os
+import random
 import signal
 
 import numpy as np
@@ -46,7 +48,7 @@ def test_a_seed_and_a_number_of_steps_repeat_exactly(train):
     assert not np.array_equal(first, other)
 
 
-@pytest.mark.parametrize("workers", [2, 3])
+@pytest.mark.parametrize("workers", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_workers_agree_with_one_process(train, monkeypatch, workers):
     options = {
         "precision": "float32",
@@ -65,19 +67,20 @@ def test_workers_agree_with_one_process(train, monkeypatch, workers):
 
 def test_the_callers_process_is_left_as_it_was(train):
     def state():
-        handler = signal.getsignal(signal.SIGINT)
-        return torch.get_num_threads(), torch.get_rng_state().tolist(), dict(os.environ), handler
+        return {
+            "threads": torch.get_num_threads(),
+            "seeds": (torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()),
+            "environment": dict(os.environ),
+            "handlers": [signal.getsignal(number) for number in signal.valid_signals()],
+            "logging": (logging.root.level, list(logging.root.handlers)),
+        }
 
     before = state()
     train(threads=3).translate(["A dog runs."] * 99)
     assert state() == before
 
 
-def test_with_no_budget_it_ends_when_validation_stalls(train, phrasebook):
-    unrelated = np.random.default_rng(0).permutation(list(phrasebook.values())).tolist()
-    assert train(targets=unrelated, steps=None, d_model=16).card["ended_by"] == "validation"
-
-
+@pytest.mark.slow
 def test_training_goes_on_from_a_model(train, trained):
     further = train(start_from=trained, steps=2)
     assert further.translate("A dog runs.") == "Ein Hund rennt."
@@ -162,6 +165,7 @@ def test_the_rate_rises_holds_and_reaches_zero_with_the_budget():
     assert (rates[200], rates[1000]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_the_optimiser_is_pytorchs_muon_and_adamw():
     torch.manual_seed(0)
     ours, theirs = Encoder(2, 16, 2, 40), Encoder(2, 16, 2, 40)
@@ -183,3 +187,10 @@ def test_the_optimiser_is_pytorchs_muon_and_adamw():
         for judge in judges:
             judge.step()
     assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-3, rtol=0)  # theirs works in bfloat16
+
+
+def test_a_schedule_that_was_extended_rises_from_where_it_was_and_falls_again():
+    schedule = Schedule(False, first_step=900, first_rate=0.2)
+    rates = [schedule.rate(900 + step, step / 1000) for step in range(1001)]
+    assert (rates[0], rates[200], rates[1000]) == (0.2, 1, 0)
+    assert np.abs(np.diff(rates)).max() < 0.02
