@@ -55,7 +55,7 @@ def training_options(
     """What every training command takes."""
 
 
-def train_and_show(task: str, *inputs: Any, as_json: bool, **options: Any) -> None:
+def train_and_show(task: str, *inputs: object, as_json: bool, **options: object) -> None:
     began = time.time()  # before PyTorch is imported
     from padless.training.parallel import allocator, cluster
     from padless.training.state import DIVERGED

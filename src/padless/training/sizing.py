@@ -93,7 +93,7 @@ def capacity(device: str) -> int:
     return min(limit for limit in limits if limit > 0)
 
 
-def check_fits(shape: Any, machine: Machine) -> None:
+def check_fits(shape: BlockSettings, machine: Machine) -> None:
     # Even the narrowest layer is a dozen Python objects.
     needed = BYTES_PER_WEIGHT * shape.matrix_weights() + 10**5 * _layers(shape)
     if needed > (held := capacity(machine.device)):
@@ -108,7 +108,7 @@ def most_workers(weights: int) -> int:
     return 1 + (capacity("cpu") - BYTES_PER_WEIGHT * weights) // (12 * weights + BYTES_PER_PROCESS)
 
 
-def tokens_at_once(shape: Any, machine: Machine) -> int:
+def tokens_at_once(shape: BlockSettings, machine: Machine) -> int:
     """How many tokens' activations fit in a worker's share of a quarter of the memory that weights leave."""
     per_token = 4 * _layers(shape) * (14 * shape.d_model + 3 * shape.d_ff)
     if machine.device == "cpu":
@@ -118,5 +118,5 @@ def tokens_at_once(shape: Any, machine: Machine) -> int:
     return max((capacity(machine.device) - BYTES_PER_WEIGHT * shape.matrix_weights()) // (4 * per_token), 128)
 
 
-def _layers(shape: Any) -> int:
-    return shape.encoder_layers + getattr(shape, "decoder_layers", 0)
+def _layers(shape: BlockSettings) -> int:
+    return getattr(shape, "encoder_layers", 0) + getattr(shape, "decoder_layers", 0)
