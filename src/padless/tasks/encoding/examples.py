@@ -50,9 +50,7 @@ class LabelledTokens:
         types = np.pad(types, (0, len(ids.ids) - len(types)))
         if settings.token_types <= 1:
             types = np.zeros_like(types)
-        logits = wiring.text_encoder(
-            model, put(ids.ids)(ids.offsets, ids.offsets), put(ids.positions), put(types)
-        )
+        logits = wiring.text_encoder(model, put(ids.ids), ids.layout, put(ids.positions), put(types))
         known = np.flatnonzero(labels != NO_LABEL)
         logits, right = logits[put(known)].float(), put(labels[known]).long()
         if noise is None:
