@@ -22,7 +22,7 @@ def cells(source, *named):
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv"])
-@pytest.mark.parametrize("header", ["", "text\n", "Beschwerde\n", "Export\n\ntext\n"])
+@pytest.mark.parametrize("header", ["", "text\n", "Beschwerde\n", "Export\n\ntext\n", "# Export\ntext\n"])
 @pytest.mark.parametrize(
     "texts",
     [
@@ -56,6 +56,11 @@ def test_what_looks_like_a_total_or_a_header_further_down_is_a_row(write, header
     rows = [list(row) for row in zip(TEXTS, second, strict=True)]
     rows.insert(place, late)
     assert cells(write("t.csv", "\n".join(map(",".join, header + rows)))) == rows
+
+
+def test_a_title_over_two_columns_of_sentences_is_passed_over(write):
+    rows = [[text, text.upper()] for text in TEXTS]
+    assert cells(write("t.csv", "\n".join(["Monthly report", "en,de", *map(",".join, rows)]))) == rows
 
 
 def test_a_repeated_header_is_pointed_out(write):

@@ -55,6 +55,7 @@ FORMS = {
     "two-headers.csv": delimited(
         [("Details", "", "Values"), ("id", "text", "label"), *((n, *row) for n, row in enumerate(ROWS))]
     ),
+    "title-and-other-names.csv": "Export\n" + delimited([("Anfrage", "Thema"), *ROWS]),
     "title-with-a-comma.csv": "Export, 3 May\n" + delimited([("Anfrage", "Thema"), *ROWS]),
     "questions.csv": delimited([("What did the customer write?", "Which team should answer it?"), *ROWS]),
     "pandas-numbers.csv": delimited([(0, 1), *ROWS]),
@@ -69,7 +70,7 @@ FORMS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*(header|total)")
+@pytest.mark.filterwarnings("ignore:.*header")
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_examples(write, name):
     found = read_labelled(write(name, FORMS[name]))

@@ -1,12 +1,12 @@
 """Which columns of a table hold the texts, and which their labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from padless.core.errors import PadlessError
+from padless.core.errors import PadlessError, notify
 from padless.data.cells import are_labels, are_numbers, are_prose
-from padless.data.rows import Table, plain_name
+from padless.data.rows import Row, Table, plain_name
 from padless.data.tables import read_table
 
 # Likeliest first.
@@ -42,7 +42,20 @@ def as_list(columns: Columns) -> list[str]:
 def read_text_table(source: object, named: Sequence[str], encoding: str | None) -> Table:
     """`named` are columns that the caller expects, which help to spot the header."""
     known = {plain_name(name) for name in [*named, "id", *TEXT_NAMES, *LABEL_NAMES, *chain(*PAIR_NAMES)]}
-    return read_table(source, known - {""}, encoding, streams=True)
+    table = read_table(source, known - {""}, encoding, streams=True)
+    if table.has_header and len(table.columns) > 1:
+        blocks = _noting_a_repeated_header(table, chain([table.sample], table.later))
+        table.sample, table.later = next(blocks), blocks
+    return table
+
+
+def _noting_a_repeated_header(table: Table, blocks: Iterator[list[Row]]) -> Iterator[list[Row]]:
+    for rows in blocks:
+        if lines := [row.line for row in rows if row.cells == table.columns]:
+            notify(f"{table.name}: line {lines[0]} repeats the header, and is read as a row")
+            yield from chain([rows], blocks)
+            return
+        yield rows
 
 
 def find_texts(table: Table, text: Columns, *, but: int | None = None) -> list[int]:

@@ -32,8 +32,6 @@ def table_from_grid(
         if not header.is_sure:
             notify(f"{name}: took line {top[header.place].line} for the header: {', '.join(columns):.60}")
     blocks = _of_one_width(name, chain([below], later), width, separator)
-    if header and width > 1:
-        blocks = _noting_a_repeated_header(name, blocks, _resized(top[header.place].cells, width))
     return Table.of(name, columns, blocks, has_header=bool(header), separator=separator, is_live=is_live)
 
 
@@ -52,17 +50,6 @@ def _of_one_width(name: str, blocks: Iterable[list[Row]], width: int, separator:
         if any(len(cells) != width or not cells[0].strip() for _, cells, _ in rows):
             rows = [row if len(row.cells) == width else fitted(row) for row in rows]
             rows = rows if width == 1 else [row for row in rows if row.cells[0].strip() or not row.is_empty()]
-        yield rows
-
-
-def _noting_a_repeated_header(
-    name: str, blocks: Iterator[list[Row]], header: list[str]
-) -> Iterator[list[Row]]:
-    for rows in blocks:
-        if repeats := [row.line for row in rows if row.cells == header]:
-            notify(f"{name}: line {repeats[0]} repeats the header, as when files are joined")
-            yield from chain([rows], blocks)
-            return
         yield rows
 
 

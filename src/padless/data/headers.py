@@ -53,11 +53,7 @@ def find_header(rows: Sequence[Row], known: Set[str]) -> Header | None:
         return Header(first, is_known=False, is_sure=True)
     if _count_known(filled[first], known) >= min(2, max(map(len, filled.values()))):
         return Header(first, is_known=True, is_sure=True)
-    return (
-        _above_the_data(filled, known)
-        or _below_a_title(filled, known)
-        or _name_over_prose(first, list(filled.values()))
-    )
+    return _above_the_data(filled, known) or _below_a_title(filled, known) or _name_over_prose(filled)
 
 
 def _above_the_data(rows: dict[int, list[str]], known: Set[str]) -> Header | None:
@@ -68,7 +64,7 @@ def _above_the_data(rows: dict[int, list[str]], known: Set[str]) -> Header | Non
             found = {header: rank._replace(is_next_to_data=False) for header, rank in found.items()}
         below = [row for n, row in rows.items() if n > place and row != cells]
         columns, names = _columns(cells, below), [cell for cell in cells if cell]
-        is_remark = names[0].endswith(":") or names[0].startswith("#")
+        is_remark = names[0].startswith("# ") or (len(columns) > 1 and names[0].endswith(":"))
         are_periods = _are_periods(cells) and not any(map(_are_periods, below[:1]))
         if not (is_remark or are_periods) and _is_data(columns):
             break
@@ -81,7 +77,7 @@ def _above_the_data(rows: dict[int, list[str]], known: Set[str]) -> Header | Non
             words = [top for top in tops if top and kind_of(top) is Kind.WORDS]
             rank = Rank(is_wide, known_names, len(set(tops) - {""}), len(words), not is_remark)
             found[Header(place, known_names > 0, is_sure)] = rank
-        if all(tops) and (len(tops) == 1 or not is_remark):
+        if all(tops) and not is_remark:
             if _may_be_data(columns):
                 break
             follows_a_full_row = True
@@ -110,9 +106,11 @@ def _below_a_title(rows: dict[int, list[str]], known: Set[str]) -> Header | None
     return None
 
 
-def _name_over_prose(place: int, rows: list[list[str]]) -> Header | None:
-    """A first row of bare words, where no other text is as short."""
-    first, *below = rows
+def _name_over_prose(rows: dict[int, list[str]]) -> Header | None:
+    """A first row of bare words, where no other text is as short. Titles in a wider table fill one cell."""
+    tops = list(rows)[: MOST_LINES_IN_A_TITLE + 1]
+    place = next((n for n in tops if sum(map(bool, rows[n])) > 1), tops[0])
+    first, *below = (row for n, row in rows.items() if n >= place)
     if len(below) >= 3 and all(re.fullmatch(r"\w*", cell) and count_words(cell) <= 1 for cell in first):
         for top, cells, _ in _columns(first, below):
             if top and are_prose(cells) and min(map(count_words, cells)) > 1:

@@ -42,7 +42,7 @@ def _from_rows(name: str, columns: Iterable[object], rows: Iterable[Iterable[obj
     return Table.of(name, list(map(str, columns)), in_lists(numbered, SAMPLE_LINES))
 
 
-def _from_columns(name: str, given: Mapping[Any, Any]) -> Table:
+def _from_columns(name: str, given: Mapping[object, object]) -> Table:
     columns = {key: _values(key, column) for key, column in given.items()}
     lengths = {key: len(values) for key, values in columns.items()}
     if len(set(lengths.values())) > 1:
@@ -73,7 +73,7 @@ def _from_records(name: str, source: Iterable[object]) -> Table:
     return _from_rows(name, keys, (map(record.get, keys) for record in chain(first, records)))
 
 
-def _checked(records: Iterable[Any]) -> Iterator[Mapping[Any, object]]:
+def _checked(records: Iterable[object]) -> Iterator[Mapping[object, object]]:
     for number, record in enumerate(records):
         if hasattr(record, "_asdict"):
             yield record._asdict()

@@ -3,14 +3,14 @@
 import csv
 import io
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import IO
 
 from padless.data.rows import SHOWN_NUMBER
 
 FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 
 
-def write_rows(out: IO[str], rows: Iterable[Iterable[Any]], separator: str = ",") -> None:
+def write_rows(out: IO[str], rows: Iterable[Iterable[object]], separator: str = ",") -> None:
     # The csv module quotes only the line breaks that it ends rows with, and a bare one starts a new cell.
     writer = csv.writer(line := io.StringIO(), delimiter=separator, lineterminator="\r\n")
     for row in rows:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
     claim_thread_pool("Polars")
 # A workbook holds a date as a moment, and a time of day as a moment on its day zero.
-MIDNIGHT = r"^(\d{4}-\d\d-\d\d) 00:00:00$"
-MOMENT = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
+MIDNIGHT = r"^(\d{4}-\d\d-\d\d)[ T]00:00:00$"
+MOMENT = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d"
 TIME_OF_DAY = r"^1899-12-31 (\d\d:\d\d:\d\d)"
 
 
