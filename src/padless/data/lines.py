@@ -100,7 +100,7 @@ def read_text(path: Source, encoding: str | None = None) -> Iterator[str]:
 
 def read_bytes(path: Source) -> Iterator[bytes]:
     """In pieces, unpacked if the name ends in .gz."""
-    if path is None or _is_open(path):
+    if not isinstance(path, str | os.PathLike):
         yield from _read_open(path or sys.stdin.buffer)
     elif not _is_gzip(path):
         with check_readable(path).open("rb") as file:
@@ -139,7 +139,7 @@ def _is_open(source: object) -> TypeGuard[IO[str] | IO[bytes]]:
 
 def is_pipe(source: Source) -> bool:
     """Or a terminal, or anything else whose end may not have been written yet."""
-    if source is None or _is_open(source):
+    if not isinstance(source, str | os.PathLike):
         file = source or sys.stdin
         return not (hasattr(file, "seekable") and file.seekable())
     return not check_readable(source).is_file()
