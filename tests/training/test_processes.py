@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,15 @@ from padless.training.parallel import workers
 from padless.training.parallel.team import SharedMemoryTeam
 from padless.training.trainer import Trainer
 
-SMALL = {"steps": 2, "d_model": 8, "batch_tokens": 200, "progress": False, "threads": 1}
+SMALL = {
+    "steps": 2,
+    "d_model": 8,
+    "encoder_layers": 1,
+    "decoder_layers": 1,
+    "batch_tokens": 200,
+    "progress": False,
+    "threads": 1,
+}
 AWKWARD = ["my model", "100%20", "a?b=c#d", "[x]*", "-x", "a:b;c", "'\"\\", "\n", "模型", "\udce9", "x" * 255]
 NAMES = st.text(st.characters(exclude_characters="/\0", codec="utf-8"), min_size=1, max_size=20).filter(
     lambda name: name not in (".", "..", "~")
@@ -190,6 +199,27 @@ def test_a_command_that_is_stopped_leaves_nothing_and_says_so_in_its_status(tmp_
     process = python("-c", COMMAND, "slow", int(number), cwd=tmp_path)
     assert (process.communicate(timeout=50), process.returncode) == (("", ""), status)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_command_whose_output_nobody_reads_can_be_stopped(python):
+    script = (
+        "from padless import cli\n@cli.app.command()\ndef talk():\n while True: print('word')\ncli.main()"
+    )
+    process = python("-c", script, "talk")
+    process.stdout.readline()
+    while psutil.Process(process.pid).status() != psutil.STATUS_SLEEPING:  # until the pipe is full
+        time.sleep(0.01)
+    process.terminate()
+    assert process.wait(50) == 143
+
+
+def test_a_gpu_that_runs_out_of_memory_names_the_mend(home, at_each_step):
+    def allocate():
+        raise torch.OutOfMemoryError
+
+    at_each_step(allocate)
+    with pytest.raises(PadlessError, match="tokens_at_once below 200"):
+        train()
 
 
 def test_a_worker_does_not_wait_for_one_that_is_gone():

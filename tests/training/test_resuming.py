@@ -20,8 +20,14 @@ from padless.training.parallel import workers as launch
 from padless.training.reporting import CURVES, METRICS, History
 from padless.training.state import STATE, read_header
 
-QUIETLY = {"progress": False, "threads": 1, "d_model": 16}
-OPTIONS = {"steps": 20, "batch_tokens": 200, "dropout": 0.2, "subword_dropout": 0.1} | QUIETLY
+QUIETLY = {"progress": False, "threads": 1, "d_model": 16, "encoder_layers": 1}
+OPTIONS = {
+    "steps": 20,
+    "decoder_layers": 1,
+    "batch_tokens": 200,
+    "dropout": 0.2,
+    "subword_dropout": 0.1,
+} | QUIETLY
 
 
 def train(**options):

@@ -1,21 +1,15 @@
 """Arguments in, text out. Frameworks are imported inside the commands, so that `--help` answers at once."""
 
 import gc
-import math
 import os
-import signal
 import sys
-import threading
-import time
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import typer
 
 from padless.cli import attention, demo, export, forecast, run, train
+from padless.cli.stopping import ending_on_signals
 from padless.core.errors import PadlessError
-from padless.core.signals import ECHO_SECONDS, STOPPING, Stopped
 
 app = typer.Typer(
     help="Train and run Transformers on your own files, fast, on the machine you have.",
@@ -46,11 +40,11 @@ def main() -> None:
     gc.set_threshold(200_000)
     warnings.showwarning = _show_notice
     try:
-        with _ending_on_signals():
-            try:
+        try:
+            with ending_on_signals():
                 app(prog_name="padless")
-            finally:
-                sys.stdout.flush()  # left until Python exits, a closed pipe could not be caught
+        finally:
+            sys.stdout.flush()  # left until Python exits, a closed pipe could not be caught
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for what is still buffered
         sys.exit(1)
@@ -60,36 +54,6 @@ def main() -> None:
         sys.exit("error: out of memory. Use a smaller model, batch or beam.")
     finally:
         gc.freeze()
-
-
-@contextmanager
-def _ending_on_signals() -> Iterator[None]:
-    """Ctrl-C and SIGTERM unwind the command, which removes half-written files, and then set its status."""
-    received: dict[int, float] = {}  # when each last came
-
-    def stop(number: int, _: object) -> None:
-        if time.monotonic() - received.get(number, -math.inf) > ECHO_SECONDS:  # an echo would cut that short
-            received[number] = time.monotonic()
-            raise Stopped(number)
-
-    def raise_again(dropped: "sys.UnraisableHookArgs") -> None:
-        """Python drops an exception that lands in a finaliser, or in a callback from C."""
-        if not isinstance(dropped.exc_value, Stopped):
-            sys.__unraisablehook__(dropped)
-            return
-        timer = threading.Timer(1.2 * ECHO_SECONDS, os.kill, [os.getpid(), next(iter(received))])
-        timer.daemon = True
-        timer.start()
-
-    sys.unraisablehook = raise_again
-    for number in STOPPING:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        if received:  # even if a library has turned the exception into one of its own
-            raise Stopped(next(iter(received)))
 
 
 def _show_notice(message: object, *_: object, **__: object) -> None:

@@ -77,7 +77,14 @@ def in_this_process(
     kind = torch.device(machine.device).type
     seeded = [] if kind == "cpu" else range(torch.get_device_module(kind).device_count())
     with torch_threads(machine.threads), torch.random.fork_rng(seeded, device_type=kind), torch.enable_grad():
-        return Trainer(job, team).run(report, asked_to_stop)
+        try:
+            return Trainer(job, team).run(report, asked_to_stop)
+        except torch.OutOfMemoryError:
+            at_once = min(job.settings.tokens_at_once, job.settings.recipe.batch_tokens)
+            raise PadlessError(
+                f"{machine.device} ran out of memory. Set tokens_at_once below "
+                f"{at_once:,}, or train a smaller model."
+            ) from None
 
 
 def _in_workers(
