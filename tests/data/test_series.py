@@ -272,6 +272,11 @@ def test_a_markets_hours_hold_across_a_clock_change(zone, in_utc):
     times = [time.astimezone(UTC) for time in times] if in_utc else times
     series = read_series({"at": times[:350], "close": np.ones(350)})
     assert series.gaps() == []
+    # A model that knows the zone follows the next change, though its fresh rows show none.
+    later = read_series(
+        {"at": times[350:700], "close": np.ones(350)}, precedent=Precedent(calendar=series.calendar)
+    )
+    assert later.stamp(len(times) - 351) == series.stamp(len(times) - 1)
     assert series.stamps(range(len(times))) == [time.isoformat().replace("+00:00", "Z") for time in times]
 
 

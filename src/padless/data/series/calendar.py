@@ -117,7 +117,9 @@ class Calendar(msgspec.Struct, frozen=True):
 
     def suits(self, own: "Calendar", times: np.ndarray) -> bool:
         """Whether rows that show their `own` calendar have the same step, and keep to these open hours."""
-        return self.span(1) == own.span(1) and self.is_open(times).mean() >= 0.9
+        if self.span(1) != own.span(1):
+            return False
+        return bool(np.mean(np.abs(self.time(self.number(times)) - times) < self.step / 10) >= 0.9)
 
     def is_open(self, times: np.ndarray) -> np.ndarray:
         if not self.open_slots:

@@ -187,4 +187,7 @@ def _note_empty_series(frame: pl.DataFrame, used: np.ndarray, keys: list[str], n
 def _calendar(times: np.ndarray, stamps: Stamps, usual: Calendar | None, name: str) -> Calendar:
     """A few fresh rows may not show which days and hours are closed, so the model's calendar says."""
     own = Calendar.of(times, stamps, name)
-    return usual if usual and str(usual) != str(own) and usual.suits(own, times) else own
+    if usual is None or (usual.zone and not stamps.is_utc):
+        return own
+    knows_more = str(usual) != str(own) or (usual.zone and not own.zone)
+    return usual if knows_more and usual.suits(own, times) else own

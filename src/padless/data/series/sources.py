@@ -51,7 +51,7 @@ def _numbers(source: Any) -> np.ndarray:
     with suppress(TypeError, ValueError):
         array = np.ma.asarray(source.tolist() if hasattr(source, "detach") else source)
         if array.dtype.kind not in "Mmc":
-            return array.astype(float).filled(np.nan)
+            return np.ma.filled(array.astype(float), np.nan)
     raise PadlessError(
         "an array must hold numbers alone. To give times too, use a data frame or a dict of columns."
     )
