@@ -8,7 +8,7 @@ from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from padless.core.errors import PadlessError, notify
-from padless.data.lines import File, name_of, read_blocks, suffix_of
+from padless.data.lines import Source, name_of, read_blocks, suffix_of
 from padless.data.rows import SAMPLE_LINES, plain_name
 from padless.data.tag_schemes import is_tag
 
@@ -25,7 +25,7 @@ class Columns(NamedTuple):
     header: list[str] | None = None
 
 
-def read_entries(path: File, encoding: str | None) -> Iterator[list[Entry]]:
+def read_entries(path: Source, encoding: str | None) -> Iterator[list[Entry]]:
     """Those of each sentence."""
     lines = chain.from_iterable(read_blocks(path, encoding))
     head = list(islice(lines, SAMPLE_LINES))
@@ -64,7 +64,7 @@ def read_entries(path: File, encoding: str | None) -> Iterator[list[Entry]]:
         sentence = starts or sentence
 
 
-def _splitter(path: File, head: list[str]) -> Callable[[str], list[str]]:
+def _splitter(path: Source, head: list[str]) -> Callable[[str], list[str]]:
     """What gives a line's fields, without empty ones at its end."""
     counts = {mark: sum(mark in line for line in head) for mark in "\t,;"}
     mark = max(counts, key=counts.__getitem__)
@@ -85,7 +85,7 @@ def _splitter(path: File, head: list[str]) -> Callable[[str], list[str]]:
     return split
 
 
-def _find_columns(path: File, rows: list[list[str]]) -> Columns:
+def _find_columns(path: Source, rows: list[list[str]]) -> Columns:
     """The word is the first field that is not a number or a tag, and the tag the last that is one."""
     if not rows:
         return Columns()

@@ -10,6 +10,7 @@ from padless.data.lines import File
 from padless.plots.destination import FORMATS, MARK, picture_path, save_picture
 
 INK, BLUE, GREY = "#22272e", "#2563b8", "#a9b1bb"
+# Text is kept as text, so that it can be searched and copied.
 TEXT_AS_TEXT: Any = {
     "text.parse_math": False,  # a "$" is a dollar
     "text.usetex": False,

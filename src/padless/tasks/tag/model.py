@@ -4,12 +4,13 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import IO, Any, NamedTuple, overload
 
 import numpy as np
 
 from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.packing import Packed, offsets_of
+from padless.core.packing import Packed
 from padless.data.arrival import in_lists
 from padless.data.columns import Columns
 from padless.data.conll import name_of_tagged, read_tagged
@@ -134,7 +135,8 @@ class Tagger(EncoderModel):
         everything = np.concatenate(
             [np.zeros((0, len(self.settings.labels))), *(part for run in done for part in run)]
         )
-        return np.split(everything, offsets_of(np.array([len(words.ids) for words in texts], int))[1:])[:-1]
+        offsets = accumulate((len(words.ids) for words in texts), initial=0)
+        return [everything[start:stop] for start, stop in pairwise(offsets)]
 
     def _tag(self, texts: Iterable[str]) -> list[list[Entity]]:
         found = []
