@@ -19,6 +19,12 @@ def test_data_shows_whether_it_is_split_by_characters():
     assert Splitting.of([["他", "2024", "年", "买", "了", "iPad"]]) == Splitting()
 
 
+def test_marks_stay_attached_where_the_data_has_them_so():
+    splitting = Splitting.of([["@ann", "(", "Oslo", ")", "a^b", "x]y"], ["@bo", "-", "e-mail", "-"]])
+    assert splitting.attached == "@]^"
+    assert splitting.spaced(["@cy(Rome)e-book", "a^b", "@北"]) == "@cy ( Rome ) e - book a ^b @ 北"
+
+
 @pytest.mark.parametrize(
     ("words", "text"),
     [

@@ -2,6 +2,7 @@
 
 import json
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
@@ -22,6 +23,7 @@ SPACE = r"[\s\u200b\u200e\u200f\ufeff]"  # with those of no width
 ONE_LETTER = regex.compile(rf"(?=\p{{L}}){LETTER}\p{{M}}*", regex.VERSION1)
 LETTERS, DIGITS = (regex.compile(f"{kind}+", regex.VERSION1) for kind in (LETTER, DIGIT))
 ASCII_WORD = re.compile("[A-Za-z0-9]+|[^ ]")  # most text needs no more, and this is far quicker
+ATTACHED_MARK = re.compile(rf"[{re.escape(string.punctuation)}](?=[^\W_])")
 UNSPACED_CHARACTER = regex.compile(rf"(?=[{UNSPACED}])\X")
 NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff01-\uff65]")  # with full-width punctuation
 
@@ -34,16 +36,21 @@ class Splitting(Struct, frozen=True):
 
     letters_apart: bool = False
     digits_apart: bool = False
+    attached: str = ""  # marks that the data mostly writes with no space after them, as in "@name"
 
     @classmethod
     def of(cls, sentences: Iterable[Sequence[str]]) -> "Splitting":
         """That of sentences which are split already: "2 0 2 4" is more common in them than "2024", or not."""
         counts: Counter[str | None] = Counter()
+        attached: Counter[str] = Counter()  # times before a letter or a digit, less times as a word
         for words in sentences:
+            attached.update(ATTACHED_MARK.findall(" ".join(words)))
+            attached.subtract(word for word in words if len(word) == 1)
             shapes = [_shape(word) for word in words]
             counts.update(shape for shape in shapes if shape in ("letters", "digits"))
             counts.update(one for one, other in pairwise(shapes) if one == other in ("letter", "digit"))
-        return cls(counts["letter"] > counts["letters"], counts["digit"] > counts["digits"])
+        marks = "".join(sorted(mark for mark, lead in attached.items() if lead > 0))
+        return cls(counts["letter"] > counts["letters"], counts["digit"] > counts["digits"], marks)
 
     def find_words(self, text: str) -> list[tuple[int, int]]:
         """Where each starts and ends."""
@@ -64,7 +71,7 @@ class Splitting(Struct, frozen=True):
         return _normalizer(self._between_words()).normalize_str(self.join(words)[0])
 
     def built_into(self, tokenizer: Tokenizer) -> Tokenizer:
-        """A tokenizer that first puts one space between every two words, however the text was spaced."""
+        """A tokenizer that first spaces words as the data had them, however a text was spaced."""
         step = {"type": "Replace", "pattern": {"Regex": self._between_words()}, "content": " "}
         described = json.loads(tokenizer.text)
         own = described["normalizer"]
@@ -77,8 +84,9 @@ class Splitting(Struct, frozen=True):
     def _between_words(self) -> str:
         """A pattern for the `tokenizers` library: each gap between words, unless it is one space already."""
         joining = self._joining()
-        within_a_word = rf"(?!(?<={joining}){joining})" if joining else ""
-        return rf"{SPACE}{{2,}}|(?! ){SPACE}|{within_a_word}(?<=\S)(?<!{SPACE})(?=\S)\y"
+        marks = "".join(rf"\x{{{ord(mark):x}}}" for mark in self.attached)
+        unless_joined = rf"(?!(?<=[{joining}{marks}]){joining})" if joining else ""
+        return rf"{SPACE}{{2,}}|(?! ){SPACE}|{unless_joined}(?<=\S)(?<!{SPACE})(?=\S)\y"
 
     def _joining(self) -> str:
         """The class of characters that run together into words, if any do."""
