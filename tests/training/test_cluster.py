@@ -86,3 +86,20 @@ def test_with_no_restart_a_dead_worker_ends_every_process(nodes):
     assert "error: another worker has stopped" in first.stderr.read()
     assert (first.wait(60), second.wait(60)) == (1, 1)
     assert not any(worker.is_running() for worker in workers)
+
+
+@pytest.mark.slow
+def test_two_workers_on_one_machine_share_a_copy_and_leave_none(home, python):
+    Path("temporary").mkdir()
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        meeting = f"--master-addr 127.0.0.1 --master-port {probe.getsockname()[1]} --nproc-per-node 2"
+    command = "-m padless train translate a.en a.de --out m --steps 3 --d-model 8 --json"
+    settings = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "TMPDIR": str(home / "temporary")}
+    node = python(
+        "-m", "torch.distributed.run", *meeting.split(), *command.split(), env=os.environ | settings
+    )
+    card, messages = node.communicate()
+    assert node.returncode == 0, messages
+    assert json.loads(card)["workers"] == 2
+    assert not list(Path("temporary").glob("padless-*"))

@@ -112,7 +112,7 @@ def test_no_held_out_source_is_trained_on(phrasebook):
 
 
 def test_settings_come_from_a_file_unless_given(tmp_path):
-    (tmp_path / "run.toml").write_text("minutes = 3\nd-model = 32\ndropout = 0.2\n", "utf-16")
+    (tmp_path / "run.toml").write_text("minutes = 3\nd_model = 32\ndropout = 0.2\n", "utf-16")
     chosen = Options.chosen({"steps": 4, "dropout": 0}, tmp_path / "run.toml")
     assert chosen == {"steps": 4, "d_model": 32, "dropout": 0}
 
