@@ -117,6 +117,7 @@ def test_stale_keys_change_nothing(changed):
     config = {"directionality": "bidi", "pooler_fc_size": 768, "output_past": True, "_num_labels": 9}
     config |= {"pruned_heads": {}, "eos_token_ids": 0, "num_beams": 1, "do_sample": False, "top_k": 50}
     options = {"do_basic_tokenize": True, "init_inputs": [], "full_tokenizer_file": "/gone", "stride": 0}
+    options |= {"model_max_length": int(1e30), "mask_token": {"content": "[MASK]", "__type": "AddedToken"}}
     assert_as_in_transformers(changed("bert", {CONFIG: config, TOKENIZER: options}))
 
 
@@ -206,10 +207,12 @@ def test_weights_are_mapped_and_changing_them_leaves_the_file_alone(changed):
     assert file.read_bytes() == before
 
 
-def test_weights_that_were_cut_short_are_damage(changed):
+@pytest.mark.parametrize("filler", [b"", b"\0"])
+def test_weights_whose_download_broke_off_are_damage(changed, filler):
     file = changed("bert", {}) / "model.safetensors"
-    file.write_bytes(file.read_bytes()[:-100])
-    with pytest.raises(PadlessError, match=r"model\.safetensors is damaged"):
+    content = file.read_bytes()
+    file.write_bytes(content[:-10_000] + filler * 10_000)
+    with pytest.raises(PadlessError, match="is damaged"):
         open_model(file.parent)
 
 

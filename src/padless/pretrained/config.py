@@ -49,7 +49,7 @@ KEYS = Keys(
         *names("name model_name model_path base_model description license author version"),
         *names("language languages lang task task_name task_type labels label_list n_labels num_classes"),
         *names("max_len max_seq_len max_seq_length max_sequence_length model_max_length do_lower_case"),
-        *names("adapters vocab_file vocab_path"),
+        *names("adapters vocab_file vocab_path tokenizer_name id2tag tag2id use_return_dict"),
         *generation.ALL_NAMES,  # checked there, for a family that generates
     ),
     only=dict.fromkeys(

@@ -52,6 +52,10 @@ def _weights(files: Files, plan: Plan) -> Weights:
         for kind in "weight", "bias":
             if (weight := theirs.get(f"{their_part}.{kind}")) is not None:
                 ours[f"{our_part}.{kind}"] = np.require(weight, np.float32, ["C_CONTIGUOUS", "ALIGNED"])
+    # The norms are small enough to read now, and they show a download that broke off.
+    for name, weight in ours.items():
+        if name.endswith("norm.weight") and not (weight.any() and np.isfinite(weight).all()):
+            raise damaged(files.name, f"{name} is all zeros, or not finite")
     for edit in plan.edits:
         edit(ours, theirs)
     return ours

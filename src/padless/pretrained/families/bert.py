@@ -25,7 +25,8 @@ class Config(CommonConfig, kw_only=True):
     layer_norm_eps: float = 1e-12
 
 
-KEYS = encoders.KEYS.plus(names("directionality pooler_* embedding_size"))  # from Google's first code
+# From Google's first code and from TinyBERT's, and never read by transformers.
+KEYS = encoders.KEYS.plus(names("directionality pooler_* embedding_size emb_size cell pre_trained structure"))
 EMBEDDING = {
     "embedding.tokens": "embeddings.word_embeddings",
     "embedding.positions": "embeddings.position_embeddings",
