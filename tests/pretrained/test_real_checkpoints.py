@@ -1,43 +1,110 @@
-"""Real checkpoints against transformers and sentence-transformers. They download about 5 GB."""
+"""Real checkpoints against transformers and sentence-transformers. They download about 6 GB.
 
+For each, the task's verb, the layers of both frameworks and the ONNX export give the reference's numbers.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
 import pytest
+import tokenizers
 import torch
-from numpy.testing import assert_allclose
 
 import padless
 import padless.torch as pt
+from padless import PadlessError
 from padless.data.words import Words
 
 pytestmark = pytest.mark.slow
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+assert_close = partial(np.testing.assert_allclose, atol=1e-4, rtol=1e-4)
+MINILM, TAGGER, BART = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "dslim/bert-base-NER",
+    "facebook/bart-large-cnn",
+)
 TEXTS = [
     "Angela Merkel met Tim Cook in São Paulo, didn't she?",
     "Great!",
     "The plot was thin, the acting was worse, and the 3-hour running time felt like a week. 東京 🙂",
 ]
+PAIRS = list(zip(TEXTS, TEXTS[::-1], strict=True))
+ENCODERS = {
+    MINILM: "",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "",
+    "cross-encoder/ms-marco-MiniLM-L6-v2": "ForSequenceClassification",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "ForSequenceClassification",
+    TAGGER: "ForTokenClassification",
+    "google-bert/bert-base-cased": "",
+    "FacebookAI/roberta-base": "",
+    "FacebookAI/xlm-roberta-base": "",
+}
 
 
-def theirs(name, head=""):
+def theirs(name, head):
     import transformers
 
     model = getattr(transformers, f"AutoModel{head}").from_pretrained(name).eval().requires_grad_(False)
     return model, transformers.AutoTokenizer.from_pretrained(name)
 
 
-def outputs(name, head=""):
-    model, tokenizer = theirs(name, head)
-    inputs = tokenizer(TEXTS, padding=True, return_tensors="pt")
-    return model(**inputs)[0], inputs
-
-
 def exactly(name):
     return padless.load(name, precision="float32")
 
 
-def test_minilm():
+@dataclass
+class Reference:
+    name: str
+    texts: list
+    outputs: np.ndarray
+    real: np.ndarray | slice  # those of the outputs that are not of padding
+
+    def check(self, found):
+        assert_close(np.asarray(found)[self.real], self.outputs[self.real])
+
+
+@pytest.fixture(scope="module", params=ENCODERS)
+def reference(request):
     from sentence_transformers import SentenceTransformer
 
-    assert_allclose(exactly(MINILM).embed(TEXTS), SentenceTransformer(MINILM).encode(TEXTS), atol=1e-4)
+    name, head = request.param, ENCODERS[request.param]
+    texts = PAIRS if name.startswith("cross-encoder") else TEXTS
+    if not head:
+        return Reference(name, texts, SentenceTransformer(name, device="cpu").encode(texts), slice(None))
+    model, tokenizer = theirs(name, head)
+    inputs = tokenizer(texts, padding=True, return_tensors="pt")
+    real = inputs["attention_mask"].bool().numpy() if name == TAGGER else slice(None)
+    return Reference(name, texts, model(**inputs).logits.numpy(), real)
+
+
+def test_the_verb(reference):
+    model = exactly(reference.name)
+    if model.verb != "tag":
+        reference.check((model.embed if model.verb == "embed" else model.logits)(reference.texts))
+        return
+    found = model.token_logits(Words.of(reference.texts, model.tokenizer))
+    for logits, expected in zip(found, reference.outputs, strict=True):
+        assert_close(logits, expected[1 : len(logits) + 1])
+
+
+def test_the_torch_layers(reference):
+    inputs = padless.Tokenizer.load(reference.name).encoder_inputs(reference.texts)
+    reference.check(pt.load(reference.name)(*map(torch.from_numpy, inputs)).detach())
+
+
+def test_the_keras_layers(reference):
+    keras, pk = pytest.importorskip("keras"), pytest.importorskip("padless.keras")
+    inputs = padless.Tokenizer.load(reference.name).encoder_inputs(reference.texts)
+    reference.check(keras.ops.convert_to_numpy(pk.load(reference.name)(inputs)))
+
+
+def test_the_export(reference, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    exactly(reference.name).export_onnx(tmp_path)
+    encoded = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")).encode_batch(reference.texts)
+    known = {"ids": [one.ids for one in encoded], "types": [one.type_ids for one in encoded]}
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    reference.check(session.run(None, {one.name: known[one.name] for one in session.get_inputs()})[0])
 
 
 def test_minilm_keeps_its_score_in_int8(real_data):
@@ -47,36 +114,69 @@ def test_minilm_keeps_its_score_in_int8(real_data):
     assert int8 == pytest.approx(exact, abs=0.002)
 
 
-def test_distilbert_classifier():
-    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    assert_allclose(exactly(name).logits(TEXTS), outputs(name, "ForSequenceClassification")[0], atol=1e-4)
-
-
-def test_bert_tagger():
-    tagger = exactly(name := "dslim/bert-base-NER")
-    found = tagger.token_logits(Words.of(TEXTS, tagger.tokenizer))
-    for logits, expected in zip(found, outputs(name, "ForTokenClassification")[0], strict=True):
-        assert_allclose(logits, expected[1 : len(logits) + 1], atol=1e-4)
-    assert [entity.text for entity in tagger.tag(TEXTS[0])] == ["Angela Merkel", "Tim Cook", "São Paulo"]
-    assert [entity.text for entity in tagger.tag("Stops:\nPorto\nBergen\tKigali")] == [
-        "Porto",
-        "Bergen",
-        "Kigali",
+def test_the_tagger_finds_names_and_places():
+    found = exactly(TAGGER).tag([TEXTS[0], "Stops:\nPorto\nBergen\tKigali"])
+    assert [[entity.text for entity in entities] for entities in found] == [
+        ["Angela Merkel", "Tim Cook", "São Paulo"],
+        ["Porto", "Bergen", "Kigali"],
     ]
 
 
-@pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])
-def test_robertas(name):
-    states, inputs = outputs(name)
-    ids, real = inputs["input_ids"], inputs["attention_mask"].bool()
-    model = pt.load(name).requires_grad_(False)
-    assert_allclose(model.encoder(model.embedding(ids), real)[real], states[real], atol=1e-4)
-    means = torch.stack([one[mask].mean(0) for one, mask in zip(states, real, strict=True)])
-    assert_allclose(exactly(name).embed(TEXTS), means, atol=1e-4)
+@pytest.mark.parametrize(
+    "name", ["distilbert/distilbert-base-cased-distilled-squad", "facebook/bart-large-mnli"]
+)
+def test_other_heads_are_refused(name):
+    with pytest.raises(PadlessError, match="head"):
+        padless.load(name)
 
 
-def test_bart_writes_the_same_greedy_summary(real_data):
-    article = " ".join((real_data / "wmt14" / "newstest2014.en").read_text("utf-8").splitlines()[:8])
-    model, tokenizer = theirs(name := "facebook/bart-large-cnn", "ForSeq2SeqLM")
-    generated = model.generate(**tokenizer([article], return_tensors="pt"), num_beams=1)
-    assert exactly(name).translate(article, beam=1) == tokenizer.decode(generated[0], True).strip()
+@dataclass
+class Summary:
+    article: str
+    text: str
+    source: np.ndarray
+    opening: np.ndarray  # its first ids
+    logits: np.ndarray  # after each of them
+
+
+@pytest.fixture(scope="module")
+def summary():
+    model, tokenizer = theirs(BART, "ForSeq2SeqLM")
+    article = (
+        "The town's only bridge closed on Monday after engineers found cracks in two of its piers. Buses now "
+        "take a detour of 14 miles, and the school has moved its first lesson to ten o'clock. The council "
+        "expects repairs to last until spring and to cost about two million pounds. A ferry for walkers and "
+        "cyclists will start next week, and shopkeepers on both banks have asked for it to be free."
+    )
+    source = tokenizer([article], return_tensors="pt")["input_ids"]
+    written = model.generate(source, num_beams=1)
+    logits = model(source, decoder_input_ids=written[:, :6]).logits
+    text = tokenizer.decode(written[0], skip_special_tokens=True).strip()
+    return Summary(article, text, source.numpy(), written[:, :6].numpy(), logits.numpy())
+
+
+def test_bart_writes_the_same_greedy_summary(summary):
+    assert exactly(BART).translate(summary.article, beam=1) == summary.text
+
+
+def test_barts_torch_layers(summary):
+    found = pt.load(BART)(torch.from_numpy(summary.source), torch.from_numpy(summary.opening))
+    assert_close(found.detach(), summary.logits)
+
+
+def test_barts_keras_layers(summary):
+    keras, pk = pytest.importorskip("keras"), pytest.importorskip("padless.keras")
+    assert_close(keras.ops.convert_to_numpy(pk.load(BART)((summary.source, summary.opening))), summary.logits)
+
+
+def test_barts_export(summary, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    exactly(BART).export_onnx(tmp_path)
+    source = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")).encode(summary.article).ids
+    encoder, decoder = (onnxruntime.InferenceSession(tmp_path / f"{n}.onnx") for n in ("encoder", "decoder"))
+    memory, mask = encoder.run(None, {"source": [source]})
+    past = memory[:, :, :, :0]
+    for newest, expected in zip(summary.opening.T, summary.logits[0], strict=True):
+        inputs = {"newest": newest, "past": past, "memory": memory, "memory_mask": mask}
+        (logits,), past = decoder.run(None, inputs)
+        assert_close(logits, expected)

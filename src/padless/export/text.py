@@ -1,7 +1,5 @@
 """What is exported for a model of text: its graphs, a tokenizer that gives their input, and its settings."""
 
-from typing import Any
-
 import numpy as np
 import tokenizers
 import torch
@@ -13,6 +11,9 @@ from padless.data.splitting import SPACE
 from padless.data.tokenizer import Tokenizer
 from padless.export.folder import DECODER, ENCODER, MODEL
 from padless.export.graph import Contents, Graph
+from padless.tasks.encoding.model import EncoderModel
+from padless.tasks.model import TaskModel
+from padless.tasks.translate.model import Translator
 from padless.torch.saving import from_checkpoint
 from padless.torch.stepping import encode_for_steps, step
 
@@ -26,11 +27,8 @@ ENCODER_HABITS = {"classify": ["temperature", "labels_exclude", "takes_pairs"], 
 TRANSLATOR_HABITS = "first_id", "shortest_output", "no_repeat_ngram", "output_ratio", "output_slack"
 
 
-def encoder(model: Any) -> Contents:
-    network, random = (
-        from_checkpoint(model.saved, "the model").requires_grad_(False),
-        np.random.default_rng(0),
-    )
+def encoder(model: EncoderModel) -> Contents:
+    network, random = _network(model), np.random.default_rng(0)
     marks = model.tokenizer.marks
     inputs = dict.fromkeys(["ids", "types"] if model.takes_types else ["ids"], TOKENS)
 
@@ -45,18 +43,15 @@ def encoder(model: Any) -> Contents:
     backend = _padding(model.tokenizer, one_space=is_tagger)
     if not is_tagger:
         backend.enable_truncation(model.longest, direction="left" if marks.keeps_end else "right")
-    facts = {"special_tokens": model.tokenizer.special_tokens, "longest": model.longest}
+    facts: dict[str, object] = {"special_tokens": model.tokenizer.special_tokens, "longest": model.longest}
     facts |= {name: getattr(model.habits, name) for name in ENCODER_HABITS.get(model.verb, [])}
     labels = {"labels": list(model.settings.labels)} if model.settings.labels else {}
     return Contents({MODEL: graph}, backend.to_str(), facts | labels)
 
 
-def translator(model: Any) -> Contents:
+def translator(model: Translator) -> Contents:
     """The steps are held to the plain model's one pass over the whole target, which uses no cache."""
-    network, random = (
-        from_checkpoint(model.saved, "the model").requires_grad_(False),
-        np.random.default_rng(0),
-    )
+    network, random = _network(model), np.random.default_rng(0)
     habits, tokenizer = model.habits, model.tokenizer
     source_marks = habits.source_start(tokenizer), [tokenizer.end_id]
     opening = [tokenizer.start_id, *model.forced_ids]
@@ -89,7 +84,7 @@ def translator(model: Any) -> Contents:
         DECODER: Graph(network, step, step_inputs, ["logits", "present"], steps[3][0], steps[STEPS:]),
     }
     longest = model.settings.max_length
-    facts = {
+    facts: dict[str, object] = {
         "special_tokens": model.tokenizer.special_tokens,
         "banned": sorted({*model.search().banned, *habits.banned_ids}),
         "source_marks": sum(map(len, source_marks)),
@@ -100,8 +95,16 @@ def translator(model: Any) -> Contents:
     return Contents(graphs, _for_sources(model).to_str(), facts)
 
 
+def _network(model: TaskModel) -> torch.nn.Module:
+    return from_checkpoint(model.saved, "the model").requires_grad_(False)
+
+
 def _some_ids(
-    model: Any, lengths: tuple[int, ...], random: np.random.Generator, before: list[int], after: list[int]
+    model: TaskModel,
+    lengths: tuple[int, ...],
+    random: np.random.Generator,
+    before: list[int],
+    after: list[int],
 ) -> np.ndarray:
     """Padded stretches of the passage, between these marks."""
     (ids,), longest = model.tokenizer.encode([PASSAGE]), model.settings.max_length
@@ -124,7 +127,7 @@ def _padding(tokenizer: Tokenizer, *, one_space: bool = False) -> tokenizers.Tok
     return backend
 
 
-def _for_sources(model: Any) -> Any:
+def _for_sources(model: Translator) -> tokenizers.Tokenizer:
     """It marks a text as a translator's source, where the model's own marks one for an encoder."""
     backend = _padding(model.tokenizer)
     before, end = model.habits.source_start(model.tokenizer), model.tokenizer.end_id

@@ -7,16 +7,21 @@ from padless.core.errors import PadlessError
 from padless.export import series, text
 from padless.export.check import difference_from_verb
 from padless.export.folder import staged, write_manifest
+from padless.export.graph import Contents
+from padless.tasks.classify.model import Classifier
+from padless.tasks.embed.model import Embedder
+from padless.tasks.forecast.model import Forecaster
 from padless.tasks.model import TaskModel
+from padless.tasks.tag.model import Tagger
+from padless.tasks.translate.model import Translator
 
 TOLERANCE = 1e-4
-CONTENTS = {"translate": text.translator, "forecast": series.forecaster}
 
 
 def write_export(model: TaskModel, folder: Folder, overwrite: bool) -> dict[str, Any]:
     if (model.machine.device, model.machine.precision) != ("cpu", "float32"):  # as the graphs will run
         model = type(model)(model.saved, precision="float32", device="cpu", threads=model.machine.threads)
-    graphs, tokenizer, facts = CONTENTS.get(model.verb, text.encoder)(model)
+    graphs, tokenizer, facts = _contents(model)
     with staged(folder, overwrite) as stage:
         differences = {}
         for name, graph in graphs.items():
@@ -26,6 +31,17 @@ def write_export(model: TaskModel, folder: Folder, overwrite: bool) -> dict[str,
             (stage / TOKENIZER).write_text(tokenizer, "utf-8")
             differences[model.verb] = _small(difference_from_verb(model, stage, facts), "texts")
         return write_manifest(stage, {"task": model.verb} | facts | {"largest_difference": differences})
+
+
+def _contents(model: TaskModel) -> Contents:
+    match model:
+        case Translator():
+            return text.translator(model)
+        case Classifier() | Embedder() | Tagger():
+            return text.encoder(model)
+        case Forecaster():
+            return series.forecaster(model)
+    raise PadlessError(f"padless cannot export a {type(model).__name__}")
 
 
 def _small(difference: float, source: str) -> float:
