@@ -91,3 +91,16 @@ def test_what_cannot_be_learned_from_is_refused(texts, message):
 def test_a_pickled_tokenizer_gives_the_same_ids():
     texts = [*TEXTS[:5], "</s> is text"]
     assert pickle.loads(pickle.dumps(TOKENIZER)).encode(texts) == TOKENIZER.encode(texts)
+
+
+@pytest.mark.parametrize("method", ["encode", "batch", "encoder_inputs"])
+def test_a_table_gives_its_rows_and_one_text_is_not_taken_for_its_letters(method):
+    call = getattr(TOKENIZER, method)
+    np.testing.assert_equal(call({"date": TEXTS[:3]}), call(TEXTS[:3]))
+    with pytest.raises(PadlessError, match=r"pass \[text\]"):
+        call("March")
+
+
+def test_pairs_need_a_target_for_each_source():
+    with pytest.raises(PadlessError, match="2 sources, but 1 targets"):
+        TOKENIZER.pairs(["March", "May"], ["3"])

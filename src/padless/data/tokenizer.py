@@ -15,6 +15,7 @@ from padless.core import checkpoint
 from padless.core.checkpoint import Checkpoint, Folder
 from padless.core.errors import PadlessError
 from padless.core.packing import Packed
+from padless.data.inputs import Inputs
 from padless.data.marks import Marks
 from padless.data.word_cache import WordCache, words_stand_alone
 from padless.pretrained import open_model
@@ -101,8 +102,8 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each text, with no special tokens."""
-        if isinstance(texts, str):
-            raise PadlessError("encode takes a list of texts; for one text, pass [text]")
+        if not isinstance(texts, list | tuple):
+            texts = list(_inputs(texts, "encode").strings("encode"))
         if self._words and len(texts) < TEXTS_FOR_A_POOL:  # more are better spread over every core
             return self._words.encode(texts)
         return self._encode(texts)
@@ -124,14 +125,20 @@ class Tokenizer:
     def batch(self, texts: Sequence[str], *, start: bool = False, end: bool = True) -> np.ndarray:
         """Ids as one padded array (texts, longest), ready for a `TokenEmbedding`."""
         before, after = [self.start_id] if start else [], [self.end_id] if end else []
-        rows = [[*before, *ids, *after] for ids in self.encode(texts)]
+        rows = [
+            [*before, *ids, *after] for ids in self.encode(list(_inputs(texts, "batch").strings("batch")))
+        ]
         return Packed.of(rows).padded(self.padding_id)
 
     def pairs(
         self, sources: Sequence[str], targets: Sequence[str]
     ) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
         """`(source, target), labels` for training a `Transformer` that `padless translate` can run."""
-        return (self.batch(sources), self.batch(targets, start=True, end=False)), self.batch(targets)
+        targets = list(_inputs(targets, "pairs").strings("pairs"))
+        source, labels = self.batch(sources), self.batch(targets)
+        if len(source) != len(labels):
+            raise PadlessError(f"there are {len(source):,} sources, but {len(labels):,} targets")
+        return (source, self.batch(targets, start=True, end=False)), labels
 
     def encode_with_ends(self, texts: Sequence[str]) -> list[tuple[list[int], np.ndarray]]:
         """Each text's ids, and where in it each token ends."""
@@ -152,7 +159,7 @@ class Tokenizer:
 
     def encoder_inputs(self, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         """`(ids, types)` of texts or pairs, each padded to (texts, longest), for a `TextEncoder`."""
-        packed, types, _ = self.marked(texts, sys.maxsize)
+        packed, types, _ = self.marked(list(_inputs(texts, "encoder_inputs")), sys.maxsize)
         return packed.padded(self.padding_id), Packed(types, packed.offsets).padded(0)
 
     def halves(self) -> np.ndarray:
@@ -175,9 +182,13 @@ class Tokenizer:
             raise PadlessError(f"the special tokens {self.special_tokens} are not all in the vocabulary")
 
 
-def _each_text(source: Folder | Iterable[Folder], column: str | None, encoding: str | None) -> Iterator[str]:
-    from padless.data.inputs import Inputs  # running a tokenizer needs no reader
+def _inputs(texts: object, method: str) -> Inputs:
+    if isinstance(texts, str):
+        raise PadlessError(f"{method} takes a list of texts; for one text, pass [text]")
+    return Inputs.to_run(texts)
 
+
+def _each_text(source: Folder | Iterable[Folder], column: str | None, encoding: str | None) -> Iterator[str]:
     sources: Sequence[object] = [source]
     if isinstance(source, list | tuple) and all(map(_names_a_file, source)):
         sources = source

@@ -28,7 +28,8 @@ TRANSLATOR_HABITS = "first_id", "shortest_output", "no_repeat_ngram", "output_ra
 
 
 def encoder(model: EncoderModel) -> Contents:
-    network, random = _network(model), np.random.default_rng(0)
+    network = from_checkpoint(model.saved, "the model").requires_grad_(False)
+    random = np.random.default_rng(0)
     marks = model.tokenizer.marks
     inputs = dict.fromkeys(["ids", "types"] if model.takes_types else ["ids"], TOKENS)
 
@@ -51,7 +52,8 @@ def encoder(model: EncoderModel) -> Contents:
 
 def translator(model: Translator) -> Contents:
     """The steps are held to the plain model's one pass over the whole target, which uses no cache."""
-    network, random = _network(model), np.random.default_rng(0)
+    network = from_checkpoint(model.saved, "the model").requires_grad_(False)
+    random = np.random.default_rng(0)
     habits, tokenizer = model.habits, model.tokenizer
     source_marks = habits.source_start(tokenizer), [tokenizer.end_id]
     opening = [tokenizer.start_id, *model.forced_ids]
@@ -93,10 +95,6 @@ def translator(model: Translator) -> Contents:
     }
     facts |= {name: getattr(habits, name) for name in (*TRANSLATOR_HABITS, *PENALTIES)}
     return Contents(graphs, _for_sources(model).to_str(), facts)
-
-
-def _network(model: TaskModel) -> torch.nn.Module:
-    return from_checkpoint(model.saved, "the model").requires_grad_(False)
 
 
 def _some_ids(

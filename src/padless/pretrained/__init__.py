@@ -11,7 +11,10 @@ from padless.pretrained.hub import HubModel
 
 def open_model(model: Folder) -> Checkpoint:
     """A padless folder, a Hugging Face folder, or a Hugging Face name."""
-    files = files_of(model)
+    return open_files(files_of(model))
+
+
+def open_files(files: Files) -> Checkpoint:
     if (folder := files.folder) and (
         checkpoint.is_ours(folder) or not (folder / checkpoint.CONFIG).is_file()
     ):

@@ -30,4 +30,4 @@ def _scores(result: Json) -> dict[str, object]:
     names = dict.fromkeys(str(data[key]) for key in ("name", "config", "split") if data.get(key))
     scores = {str(one.get("type") or one["name"]): one["value"] for one in result["metrics"]}
     rounded = {name: round(x, 4) if isinstance(x, int | float) else str(x) for name, x in scores.items()}
-    return {"on": " ".join(names) or "unnamed data"} | rounded
+    return {"on": " ".join(names) or "unnamed data", **rounded}

@@ -75,9 +75,8 @@ KEYS = Keys(
         *names("revision token use_auth_token trust_remote_code use_fast from_slow from_tf from_pt verbose"),
         *names("processor_class model_type config device* torch_dtype dtype *_version return_*"),
         *names("padding* pad_to_* pad_token_type_id truncation truncation_strategy truncate stride"),
-        *names(
-            "max_length max_seq_length model_max_len max_model_input_sizes add_special_tokens is_split_into_words"
-        ),
+        *names("max_length max_seq_length model_max_len max_model_input_sizes"),
+        *names("add_special_tokens is_split_into_words"),
         *names("chat_template target_lang src_lang tgt_lang"),
         # No tokenizer that padless opens reads these in transformers.
         *names("do_basic_tokenize never_split errors legacy add_bos_token add_eos_token keep_accents"),

@@ -7,7 +7,7 @@ import msgspec
 
 from padless.core.checkpoint import Folder, is_unfinished
 from padless.data.series.calendar import Calendar
-from padless.pretrained import files_of, open_model
+from padless.pretrained import files_of, open_files
 from padless.pretrained.card import read_card
 from padless.tasks.loading import TASKS
 
@@ -26,10 +26,11 @@ NAMES_SHOWN = 12
 
 def describe(model: Folder) -> dict[str, Any]:
     """Everything that is recorded. It imports no framework."""
-    saved = open_model(model)
+    files = files_of(model)
+    saved = open_files(files)
     config, card = saved.config, saved.config.training
     if "imported_from" in card:
-        card = card | read_card(files_of(model))
+        card = card | read_card(files)
     weights = sum(weight.size for weight in saved.weights.values())
     whole = {"command": saved.task_name, "kind": config.kind, "weights": weights}
     return whole | {"settings": config.settings, "task": config.task} | card
