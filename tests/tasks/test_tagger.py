@@ -85,6 +85,10 @@ def test_entity_f1_counts_whole_entities(tagger, tagged):
     assert (scores["f1"], scores["f1_by_entity"]) == (0.5, {"animal": 1, "place": 0})
 
 
+def test_validation_loss_has_no_floor_that_an_untrained_tagger_could_beat(tagger):
+    assert tagger.card["valid_loss"] < 0.05  # label smoothing would hold it above 0.08
+
+
 def test_an_unknown_kind_is_named(tagger):
     with pytest.raises(PadlessError, match=r"'Ann' as 'person', .* animal, place"):
         tagger.evaluate([(["Ann"], ["B-person"])])

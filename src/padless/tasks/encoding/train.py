@@ -126,7 +126,8 @@ class EncoderRun:
             tokens,
             batch_tokens=sizing.power_of_two(min(max(tokens / 50, 256), 4096)),
             learning_rate=0.004 * math.sqrt(128 / shape.d_model),
-            label_smoothing=0.1,
+            # Nearly all words are "O", so with smoothing an untrained tagger has the best validation loss.
+            label_smoothing=0.0 if self.pooling == "none" else 0.1,
             weight_decay=0.15,
             subword_dropout=0.12,
             token_dropout=min((tokens / texts / 32) ** 3, 0.5),  # a short text cannot spare a word
