@@ -45,7 +45,7 @@ class Forecaster(TaskModel):
     ) -> "Forecaster":
         """From a file, files, a data frame or an array; its last fifth is left for the backtest.
 
-        The options are those of `data.series.read.read_series` and `training.start.train`.
+        The options are those of `data.series.read.read_series` and `training.session.train`.
         """
         from padless.tasks.forecast.train import train  # it imports PyTorch
 
