@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from ctranslate2.specs import TransformerSpec
 
-from padless.core.checkpoint import Checkpoint
-from padless.core.positions import sinusoids
+from padless.checkpoint import Checkpoint
+from padless.model.positions import sinusoids
 
 
 def convert(saved: Checkpoint, folder: Path) -> None:

@@ -19,15 +19,15 @@ from sentence_transformers import SentenceTransformer
 
 import padless
 from benchmarks.nn_transformer import Peer, sorted_batches
-from padless.core.packing import Packed
+from padless.model.packing import Packed
 from padless.runtime.machine import Machine
 from padless.torch import Transformer
-from padless.torch.fast.gpu import SECONDS_BEFORE_COMPILING
 from padless.torch.saving import to_checkpoint
+from padless.torch.stand_ins.gpu import SECONDS_BEFORE_COMPILING
 from padless.training.data import shuffled_batches
-from padless.training.parallel.team import Team
 from padless.training.recipe import Recipe, Schedule
 from padless.training.state import TrainerState
+from padless.training.team import Team
 from padless.training.trainer import Job, Trainer, TrainerSettings
 
 BASE = {"d_model": 512, "d_ff": 2048, "num_heads": 8, "encoder_layers": 6, "decoder_layers": 6}
@@ -135,9 +135,9 @@ def translating(trial: Trial, lines: list[str], folder: Path) -> dict:
         return len(lines)
 
     translator = padless.load(folder, device=trial.device)
-    habits = type(translator.habits)(output_ratio=0, output_slack=FORCED_STEPS - 1)
+    task_settings = type(translator.task_settings)(output_ratio=0, output_slack=FORCED_STEPS - 1)
     search = replace(translator.search(BEAM), margin=math.inf, lookahead=math.inf, shortest=FORCED_STEPS - 1)
-    streams = replace(translator.streams, habits=habits)
+    streams = replace(translator.streams, task_settings=task_settings)
     peers = {f"transformers, float16, batch {n}": lambda n=n: theirs(n) for n in trial.peer_batches}
     return trial.row("translating, beam 5", "lines/s", lambda: len(streams.translate(lines, search)), peers)
 

@@ -13,8 +13,8 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
-from padless.core.cores import usable_cores
-from padless.data.word_cache import WordCache
+from padless.data.tokens.word_cache import WordCache
+from padless.host.cores import usable_cores
 from padless.kernels.processor import native_bfloat16
 
 ROUNDS = 3

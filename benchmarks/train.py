@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import measure
-from padless.core.cores import usable_cores
-from padless.core.settings import TransformerSettings
+from padless.host.cores import usable_cores
+from padless.model.settings import TransformerSettings
 from padless.training.parallel.allocator import ALLOCATOR
 
 STEPS = 150

@@ -8,7 +8,7 @@ from sacrebleu.metrics import BLEU
 
 from benchmarks import measure
 from benchmarks.measure import Contender
-from padless.core.cores import usable_cores
+from padless.host.cores import usable_cores
 
 TEXTS = {"captions": "multi30k/tok/test2016.en", "news": "wmt14/newstest2014.en"}
 FORCED_STEPS = {"captions": 15, "news": 32}
@@ -111,8 +111,7 @@ def make_models(data: Path) -> None:
     import torch
 
     from benchmarks.ctranslate2_model import convert
-    from padless import Tokenizer
-    from padless.core import checkpoint
+    from padless import Tokenizer, checkpoint
     from padless.torch import Transformer, save
 
     torch.manual_seed(0)

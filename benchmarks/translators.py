@@ -12,7 +12,7 @@ from pathlib import Path
 
 import padless
 from benchmarks.measure import serve
-from padless.core.cores import usable_cores
+from padless.host.cores import usable_cores
 
 Translate = Callable[[list[str]], list[str]]
 
@@ -22,7 +22,8 @@ def ours(model: str, beam: int, steps: int | None, precision: str = "int8") -> T
     if steps is None:
         return lambda lines: translator.translate(lines, beam=beam)
     streams = replace(
-        translator.streams, habits=type(translator.habits)(output_ratio=0, output_slack=steps - 1)
+        translator.streams,
+        task_settings=type(translator.task_settings)(output_ratio=0, output_slack=steps - 1),
     )
     search = replace(translator.search(beam), margin=math.inf, lookahead=math.inf)
 

@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 
 from padless import Tokenizer
-from padless.core import wiring
-from padless.core.packing import ROUND_TOKENS_TO, Packed, offsets_of
-from padless.core.settings import TextEncoderSettings
-from padless.data.labelled import stream_labelled
+from padless.data.texts.labelled import stream_labelled
+from padless.model import wiring
+from padless.model.packing import ROUND_TOKENS_TO, Packed, offsets_of
+from padless.model.settings import TextEncoderSettings
 from padless.tasks.encoding.model import EncoderModel
 from padless.torch import TextEncoder
 from padless.training import session, sizing

@@ -14,7 +14,7 @@ import torch
 
 import padless
 import padless.keras
-from padless.core import checkpoint
+from padless import checkpoint
 from padless.tasks.translate.sentences import split_sentences
 
 ROOT = Path(__file__).parents[1]
@@ -55,9 +55,12 @@ def greedy_in_torch(folder, lines):
 def greedy_in_keras(folder, lines):
     """The textbook loop, with a whole pass for each token, and the translator's limit on length."""
     model, translator = padless.keras.load(folder), padless.load(folder, precision="float32")
-    tokenizer, habits = translator.tokenizer, translator.habits
+    tokenizer, task_settings = translator.tokenizer, translator.task_settings
     longest = np.array(
-        [int(habits.output_ratio * len(ids)) + habits.output_slack for ids in tokenizer.encode(lines)]
+        [
+            int(task_settings.output_ratio * len(ids)) + task_settings.output_slack
+            for ids in tokenizer.encode(lines)
+        ]
     )
     source, rows = tokenizer.batch(lines), np.arange(len(lines))
     target, found = np.full((len(lines), 1), tokenizer.start_id), [None] * len(lines)
@@ -127,7 +130,7 @@ def test_the_keras_classifier_reaches_85_percent_on_banking77(real_data):
 def test_a_multi30k_model_gives_the_same_greedy_translations_in_keras(real_data, tmp_path):
     data, model = real_data / "multi30k" / "tok", tmp_path / "model"
     command("train", "translate", data / "train.en", data / "train.de", "--out", model, "--steps", 400)
-    rules = padless.load(model).habits.sentence_rules
+    rules = padless.load(model).task_settings.sentence_rules
     lines = (data / "test2016.en").read_text("utf-8").splitlines()
     sentences = [sentence for line in lines for sentence in split_sentences(line, rules)]
     batches = [sentences[i : i + 100] for i in range(0, len(sentences), 100)]

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from padless.core.errors import PadlessError, PadlessWarning
+from padless.errors import PadlessError, PadlessWarning
 
 if TYPE_CHECKING:
-    from padless.data.tokenizer import Tokenizer
+    from padless.data.tokens.tokenizer import Tokenizer
     from padless.tasks.classify.model import Classifier
     from padless.tasks.embed.model import Embedder
     from padless.tasks.forecast.command import forecast
@@ -34,7 +34,7 @@ _HOMES = {
     "Embedder": "padless.tasks.embed.model",
     "Forecaster": "padless.tasks.forecast.model",
     "Tagger": "padless.tasks.tag.model",
-    "Tokenizer": "padless.data.tokenizer",
+    "Tokenizer": "padless.data.tokens.tokenizer",
     "Translator": "padless.tasks.translate.model",
     "forecast": "padless.tasks.forecast.command",
     "load": "padless.tasks.loading",

@@ -1,8 +1,8 @@
 import pytest
 
 from padless import PadlessError, PadlessWarning
-from padless.data.conll import Sentence, read_tagged
-from padless.data.tag_schemes import spans_of
+from padless.data.tags.conll import Sentence, read_tagged
+from padless.data.tags.tag_schemes import spans_of
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import tracemalloc
 import pytest
 
 from padless import PadlessError
-from padless.data import lines
-from padless.data.conll import read_tagged, stream_tagged
-from padless.data.inputs import Inputs
-from padless.data.lines import read_lines
+from padless.data.files import lines
+from padless.data.files.lines import read_lines
 from padless.data.series.read import read_series
+from padless.data.tags.conll import read_tagged, stream_tagged
+from padless.data.texts.inputs import Inputs
 
 
 def texts(path):

@@ -12,8 +12,8 @@ import polars as pl
 import pytest
 
 from padless import PadlessError
-from padless.data import arrival
-from padless.data.inputs import TEXTS_AT_ONCE, Inputs
+from padless.data.files import arrival
+from padless.data.texts.inputs import TEXTS_AT_ONCE, Inputs
 
 TEXTS = ["A dog runs far.", "", "Größe zählt hier nicht.", "A cat, asleep in the sun."]
 GAPPED = [text or None for text in TEXTS]

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from padless import PadlessError
-from padless.data.labelled import read_labelled
-from padless.data.labels import distinct_labels
-from padless.data.pairs import sides_of
+from padless.data.texts.labelled import read_labelled
+from padless.data.texts.labels import distinct_labels
+from padless.data.texts.pairs import sides_of
 
 TEXTS, NUMBERS = ["A dog runs far.", "A cat sleeps on.", "A bird sings out."], [0, 2, 1]
 

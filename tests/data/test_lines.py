@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from padless import PadlessError
-from padless.data import lines
-from padless.data.lines import read_lines
-from padless.data.pairs import read_aligned
+from padless.data.files import lines
+from padless.data.files.lines import read_lines
+from padless.data.texts.pairs import read_aligned
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from padless.data.passages import passages_of
+from padless.data.tags.passages import passages_of
 
 PROSE = (
     "After many years of travel she settled in New York, where she met her old friend Ada Lovelace and "

@@ -11,7 +11,7 @@ import xlsxwriter
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from padless.data.columns import read_text_table
+from padless.data.texts.columns import read_text_table
 
 WORDS = [
     "",

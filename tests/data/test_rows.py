@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from padless import PadlessError, PadlessWarning
-from padless.data import lines
-from padless.data.columns import read_text_table
+from padless.data.files import lines
 from padless.data.series.frames import read_frame
+from padless.data.texts.columns import read_text_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*header")
 

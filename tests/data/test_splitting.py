@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from padless import Tokenizer
-from padless.data.splitting import Splitting
-from padless.data.words import Words
+from padless.data.tags.splitting import Splitting
+from padless.data.tags.words import Words
 
 SPLITTINGS = [Splitting(letters, digits) for letters in (False, True) for digits in (False, True)]
 

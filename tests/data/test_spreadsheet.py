@@ -8,9 +8,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from padless.data.inputs import Answers, Inputs
 from padless.data.series.read import read_series
-from padless.data.spreadsheet import inert, write_rows
+from padless.data.tables.spreadsheet import inert, write_rows
+from padless.data.texts.inputs import Answers, Inputs
 from padless.tasks.forecast.result import Forecast
 
 

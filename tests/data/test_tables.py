@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from padless import PadlessError, PadlessWarning
-from padless.data.columns import read_text_table
-from padless.data.conll import read_tagged
-from padless.data.inputs import Inputs
-from padless.data.json_tables import read_json_array
-from padless.data.labelled import read_labelled
-from padless.data.labels import distinct_labels
-from padless.data.tag_schemes import spans_of
-from padless.data.words import windows
+from padless.data.tables.json_tables import read_json_array
+from padless.data.tags.conll import read_tagged
+from padless.data.tags.tag_schemes import spans_of
+from padless.data.tags.words import windows
+from padless.data.texts.columns import read_text_table
+from padless.data.texts.inputs import Inputs
+from padless.data.texts.labelled import read_labelled
+from padless.data.texts.labels import distinct_labels
 
 TEXTS = [
     'My card, the "gold" one, is lost',

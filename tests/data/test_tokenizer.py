@@ -8,9 +8,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from padless import PadlessError, Tokenizer
-from padless.core.packing import Packed
-from padless.data import word_cache
-from padless.data.demo import demo_pairs
+from padless.data.texts.demo import demo_pairs
+from padless.data.tokens import word_cache
+from padless.model.packing import Packed
 from padless.training.data import split_subwords
 
 TEXTS = list(demo_pairs(300))

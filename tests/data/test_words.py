@@ -1,7 +1,7 @@
 import unicodedata
 
 from padless import Tokenizer
-from padless.data.words import Words
+from padless.data.tags.words import Words
 
 
 def test_loose_accents_and_no_break_spaces_give_each_word_the_same_token(phrasebook):

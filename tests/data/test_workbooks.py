@@ -4,10 +4,10 @@ import openpyxl
 import pytest
 
 from padless import PadlessError
-from padless.data.columns import read_text_table
-from padless.data.inputs import Inputs
-from padless.data.labelled import read_labelled
 from padless.data.series.read import read_series
+from padless.data.texts.columns import read_text_table
+from padless.data.texts.inputs import Inputs
+from padless.data.texts.labelled import read_labelled
 
 TICKETS = [("text", "label"), ("My card, sadly, is lost", "card"), ("Top up my account", 2)]
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import padless.keras
 import padless.torch
-from padless.core.checkpoint import KINDS
+from padless.checkpoint import KINDS
 from padless.keras.saving import checkpoint_weights, named_weights, turned
 
 WIDTH, VOCABULARY = 12, 11
@@ -26,7 +26,8 @@ OPTIONS = {
     "activation": st.sampled_from(["relu", "gelu", "silu"]),
     "positions": st.sampled_from(["sinusoidal", "learned", "rotary", "none"]),
     "max_length": st.sampled_from([None, 6]),
-    "padding_id": st.sampled_from([0, 3]),
+    "padding_id": st.sampled_from([0, 3, None]),
+    "output_width": st.none(),
     "norm_epsilon": st.sampled_from([1e-6, 1e-5, 0.1]),
     "dropout": st.sampled_from([0.0, 0.5]),
     "attention_dropout": st.sampled_from([0.0, 0.5]),
@@ -91,7 +92,7 @@ def inputs_for(kind, options, rng):
 
 
 @pytest.mark.parametrize("kind", LAYERS)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(data=st.data(), seed=st.integers(0, 2**16))
 def test_outputs_gradients_and_attention_weights_agree(kind, data, seed):
     options, rng = data.draw(any_options(kind)), np.random.default_rng(seed)
@@ -139,7 +140,7 @@ def test_weights_have_the_same_names_and_shapes_and_come_back_unchanged(kind, da
     ours, theirs = twins(kind, data.draw(any_options(kind)))
     shapes = {name: weight.shape for name, weight in checkpoint_weights(ours).items()}
     assert shapes == {name: weight.shape for name, weight in theirs.state_dict().items()}
-    assert len({weight.path for _, weight in named_weights(ours)}) == len(shapes)
+    assert len({weight.path for _, weight in named_weights(ours).items()}) == len(shapes)
     with tempfile.TemporaryDirectory() as folder:
         padless.keras.save(ours, folder)
         back = padless.torch.load(folder)

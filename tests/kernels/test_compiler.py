@@ -4,7 +4,7 @@ import numba
 import pytest
 from llvmlite import binding, ir
 
-from padless.kernels import processor, tiles
+from padless.kernels import processor, steps
 from padless.kernels.compiler import kernel
 
 
@@ -51,13 +51,18 @@ def test_dot_products_are_used_on_the_arm_processors_that_have_them(monkeypatch,
     monkeypatch.setattr(binding, "get_host_cpu_name", lambda: name)
     monkeypatch.setattr(processor, "get_host_cpu_features", lambda: "+neon,+crc")
     monkeypatch.setattr(processor, "has", processor.has.__wrapped__)
-    assert processor.int8_instructions() == ("NEON dot product" if expected else "portable")
+    assert processor.integer_instructions() == ("NEON dot product" if expected else "portable")
     if expected:  # and the kernels' own instruction compiles there
-        monkeypatch.setattr(tiles, "INT8_INSTRUCTIONS", processor.int8_instructions())
+        for constant, value in {
+            "INSTRUCTIONS": "NEON dot product",
+            "NARROW_SUMS": False,
+            "REGISTER": 4,
+        }.items():
+            monkeypatch.setattr(steps, constant, value)
         module = ir.Module()
-        function = ir.Function(module, ir.FunctionType(tiles.WORDS, [tiles.WORDS] * 3), "step")
+        function = ir.Function(module, ir.FunctionType(steps.WORDS, [steps.WORDS] * 3), "step")
         builder = ir.IRBuilder(function.append_basic_block())
-        builder.ret(tiles._int8_step(builder, *function.args))
+        builder.ret(steps.STEPS[numba.int8](builder, *function.args))
         module.triple = system
         machine = binding.Target.from_triple(system).create_target_machine(name, "+neon,+crc")
         assert machine.emit_assembly(binding.parse_assembly(str(module))).count("sdot") == 4

@@ -18,12 +18,11 @@ CAPS = {"AVX2": AVX2, "AVX-VNNI": AVX2 + ",+avxvnni", "portable": "+sse2"}
 TOP_OF_RANGE = """
 import numpy as np
 from padless.kernels import processor
-from padless.kernels.linear import linear, pack, quantise
+from padless.kernels.linear import linear, pack, quantised
 flat = np.tile(np.kron([1, 1, 1, -1], [1, 1, 1, -1]), 16)  # at the top even after its columns are turned
-x = np.array([flat, -flat, np.ones(256)], np.float32)
-assert (abs(quantise(x[:2], np.empty(0, np.int8), 0, 2)[0]) == 127).all()
-linear(x, *pack(x[::2], np.zeros(2), "int8"), 0, y := np.empty((3, 2), np.float32))
-print(processor.int8_instructions(), y.round(2).tolist())
+x = np.array([flat, -flat], np.float32)
+y = linear(quantised(x, "int8"), pack(x[:1], None, "int8"), np.empty((2, 1), np.float32))
+print(processor.integer_instructions(), (y / 256).round(1).tolist())
 """
 
 
@@ -43,10 +42,7 @@ def capped(name):
 
 @pytest.mark.parametrize("name", CAPS)
 def test_int8_does_not_saturate_at_the_top_of_its_range(name):
-    assert (
-        python("-c", TOP_OF_RANGE, **capped(name))
-        == f"{name} [[256.0, 64.0], [-256.0, -64.0], [64.0, 256.0]]\n"
-    )
+    assert python("-c", TOP_OF_RANGE, **capped(name)) == f"{name} [[1.0], [-1.0]]\n"
 
 
 @pytest.mark.slow
@@ -66,7 +62,7 @@ def test_a_read_only_install(tmp_path, cache_is_writable):
     (tmp_path / "padless" / "kernels" / "__pycache__").touch()
     home = tmp_path / "home"
     home.mkdir() if cache_is_writable else home.touch()
-    assert "256.0" in python(
+    assert "-1.0" in python(
         "-c", TOP_OF_RANGE, PYTHONPATH=str(tmp_path), HOME=str(home), XDG_CACHE_HOME=str(home)
     )
     assert any(tmp_path.rglob("*.nbc")) == cache_is_writable

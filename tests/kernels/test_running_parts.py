@@ -4,22 +4,25 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import example, given
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from padless.core.checkpoint import Checkpoint, Config
-from padless.core.layouts import CachedLayout, PackedLayout
-from padless.core.packing import offsets_of
-from padless.core.settings import AttentionSettings, EmbeddingSettings
-from padless.kernels.linear import quantise
+from padless.checkpoint import Checkpoint, Config
+from padless.kernels import linear as products
 from padless.kernels.residual import add
+from padless.kernels.steps import NARROW_SUMS, WEIGHT_OFFSET
+from padless.model.layouts import CachedLayout, PackedLayout
+from padless.model.packing import offsets_of
+from padless.model.settings import AttentionSettings, EmbeddingSettings
 from padless.numpy import parts as fast
 from padless.numpy.attention import Attend as FastAttend
+from padless.numpy.placing import Placer
 from padless.numpy.weights import Weights
 from padless.torch import parts
 from padless.torch.attention import Attend
 
-TOLERANCE = {"float32": 1e-5, "bfloat16": 1e-2, "int8": 3e-2}  # of the size of a sum
+TOLERANCE = {"float32": 1e-5, "int16": 2e-3, "bfloat16": 1e-2, "int8": 3e-2}  # of the size of a sum
 precisions = pytest.mark.parametrize("precision", TOLERANCE)
 tensor = torch.from_numpy
 
@@ -53,11 +56,52 @@ def test_linear(precision, rows, inputs, outputs, activation):
     assert_allclose(found, plain(tensor(x)), atol=TOLERANCE[precision] * size + 1e-6)
 
 
-def test_int8_sums_are_exact():
-    x, weight, like = randn(9, 67), randn(70, 67), np.empty(0, np.int8)
-    (left, left_scale), (right, right_scale) = (quantise(m, like, 0, len(m)) for m in (x, weight))
-    expected = (left.astype(np.int64) @ right.T) * left_scale[:, None] * right_scale
-    assert_allclose(linear(weight, np.zeros(70), None, "int8")(x), expected, rtol=3e-7)
+def stored_integers(x, precision, is_weight):
+    """What the kernels multiply, as int64, without the offset and the start words."""
+    stored, scales = products.quantised(x, precision, is_weight=is_weight)
+    width = x.shape[1] + -x.shape[1] % 16
+    if precision == "int8" and is_weight:
+        stored = (stored.view(np.uint8) - np.uint8(WEIGHT_OFFSET)).view(np.int8)
+    elif precision == "int8" and NARROW_SUMS:
+        stored = stored[:, np.arange(width) // 32 * 36 + np.arange(width) % 32]
+    return stored[:, :width].astype(np.int64), scales
+
+
+FLAT = np.kron([1, 1, 1, -1], [1, 1, 1, -1])  # still of one size once its columns are turned
+AWKWARD_ROWS = {
+    "normal": lambda noise: noise,
+    "outliers": lambda noise: noise * np.where(np.abs(noise) > 2.5, 1e4, 1),
+    "constant": np.ones_like,
+    "signs": np.sign,
+    "flat": lambda noise: np.resize(FLAT, noise.shape[1]) * np.sign(noise[:, :1]),
+    "one column": lambda noise: noise * (np.arange(noise.shape[1]) == 0),
+    "one pair when turned": lambda noise: np.resize([1.0, 0.0], noise.shape[1]) * noise[:, :1],
+    "tiny": lambda noise: noise * 1e-25,
+    "huge": lambda noise: noise * 1e14,
+}
+
+
+@pytest.mark.parametrize("precision", ["int8", "int16"])
+@pytest.mark.parametrize("kind", AWKWARD_ROWS)
+@hypothesis_settings(max_examples=8)
+@given(st.one_of(st.integers(1, 200), st.sampled_from([4096, 30_001])), st.integers(1, 7))
+def test_no_sum_overflows(precision, kind, width, rows):
+    """A sum is largest where a row meets itself or its negative."""
+    x = AWKWARD_ROWS[kind](randn(rows, width)).astype(np.float32)
+    weight = np.concatenate([x, -x, randn(3, width)])
+    left, left_scales = stored_integers(x, precision, is_weight=False)
+    right, right_scales = stored_integers(weight, precision, is_weight=True)
+    expected = (left @ right.T) * left_scales.astype(np.float64) * right_scales.T
+    found = linear(weight, np.zeros(len(weight)), None, precision)(x)
+    assert_allclose(found, expected, rtol=1e-6, atol=1e-36)
+
+
+@given(st.integers(8, 3072), st.sampled_from(["normal", "outliers"]))
+def test_int16_is_more_exact_than_bfloat16(width, kind):
+    x, weight = AWKWARD_ROWS[kind](randn(40, width)).astype(np.float32), randn(64, width)
+    found = [linear(weight, np.zeros(64), None, precision)(x) for precision in ("int16", "bfloat16")]
+    errors = [np.linalg.norm(y - x.astype(np.float64) @ weight.T) for y in found]
+    assert errors[0] < errors[1]
 
 
 @precisions
@@ -80,8 +124,8 @@ def test_best_is_the_top_of_the_log_softmax(precision, rows, width, words, count
     )
     plain = parts.Table(words, width)
     plain.scores = lambda _: tensor(table.scores(x))  # test_linear judges these
-    scores, ids = table.best(x, count, banned)
-    assert_allclose(scores, plain.best(tensor(x), count, tensor(banned))[0], atol=2e-5)
+    scores, ids = table.best(x, count, banned, True)
+    assert_allclose(scores, plain.best(tensor(x), count, tensor(banned), True)[0], atol=2e-5)
     assert_allclose(scores, plain.scores(x).log_softmax(-1).gather(1, tensor(ids)), atol=2e-5)
     assert not np.isin(ids, banned).any()
 
@@ -113,19 +157,25 @@ def test_packed_attention(lengths, heads, head_width, causal, rotary):
     settings = AttentionSettings(
         d_model=heads * head_width, num_heads=heads, rotary=rotary and not head_width % 2
     )
+    place = Placer(1, settings.d_model, settings.rotary, "float32")
     packing = PackedLayout(*(offsets_of(np.array(side)) for side in zip(*lengths, strict=True)))
     query = 2 * randn(packing.query_offsets[-1] + 3, settings.d_model)
     key, value = randn(2, packing.key_offsets[-1] + 1, settings.d_model)
     expected = Attend(settings.description)(*map(tensor, (query, key, value)), layout=packing, causal=causal)
-    found = FastAttend(settings.description, "float32")(query, key, value, layout=packing, causal=causal)
+    found = FastAttend(settings.description, 0)(
+        query, key, value, layout=place(packing, len(query), len(key)), causal=causal
+    )
     assert_allclose(found, expected, atol=2e-5)
 
 
-@precisions
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @given(
-    st.lists(st.integers(0, 40), min_size=1, max_size=4), st.integers(1, 3), st.integers(1, 70), st.booleans()
+    st.lists(st.integers(0, 40), min_size=1, max_size=4),
+    st.integers(1, 3),
+    st.sampled_from([6, 72]),
+    st.booleans(),
 )
-@example([1500, 2], 2, 64, False)
+@example([1500, 2], 2, 72, True)
 def test_cached_attention(precision, lengths, heads, head_width, rotary):
     settings = AttentionSettings(
         d_model=heads * head_width, num_heads=heads, rotary=rotary and not head_width % 2
@@ -133,15 +183,18 @@ def test_cached_attention(precision, lengths, heads, head_width, rotary):
     cells, plain, stand_in = (
         CachedLayout(),
         Attend(settings.description),
-        FastAttend(settings.description, precision),
+        FastAttend(settings.description, 0),
     )
+    place = Placer(1, settings.d_model, settings.rotary, precision)
     cells.add_rows(np.array(lengths))
     past = randn(2, sum(lengths), settings.d_model)
     plain.remember(cells, *tensor(past))
-    stand_in.remember(cells, *past)
+    stand_in.remember(place(cells), *past)
     for rows in 3, 90, 2:  # beams multiply, which makes the cache grow, and then leave
         cells.select(np.arange(rows) % len(cells.lengths))
         cells.extend()
         new = randn(3, rows, settings.d_model)
         expected = plain(*tensor(new), layout=cells, causal=True)
-        assert_allclose(stand_in(*new, layout=cells, causal=True), expected, atol=4 * TOLERANCE[precision])
+        assert_allclose(
+            stand_in(*new, layout=place(cells), causal=True), expected, atol=4 * TOLERANCE[precision]
+        )

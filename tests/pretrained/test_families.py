@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import padless
 import padless.torch as pt
 from padless import Classifier, PadlessError, PadlessWarning, Translator
-from padless.data.words import Words
+from padless.data.tags.words import Words
 
 ENCODERS = pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
 

@@ -14,7 +14,7 @@ import torch
 import padless
 import padless.torch as pt
 from padless import PadlessError
-from padless.data.words import Words
+from padless.data.tags.words import Words
 
 pytestmark = pytest.mark.slow
 assert_close = partial(np.testing.assert_allclose, atol=1e-4, rtol=1e-4)

@@ -105,7 +105,7 @@ class Scripted:
     def __init__(self, newest):
         self.chances = np.float32([[self.NEXT.get(t, {}).get(n, 1e-9) for n in range(8)] for t in newest])
 
-    def best(self, count, banned):
+    def best(self, count, banned, normalise):
         ids = np.argsort(-self.chances)[:, :count].copy()
         return np.log(np.take_along_axis(self.chances, ids, 1)), ids
 
@@ -119,7 +119,7 @@ def test_the_length_penalty_lets_a_longer_output_overtake_one_that_ended_first(p
     assert finished[0].hypotheses[0].ids == expected
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+@pytest.mark.parametrize("precision", ["float32", "int16", "int8"])
 def test_results_do_not_depend_on_the_company(precision):
     runner, chance = fast(toy(0, 12), precision), np.random.default_rng(0)
     sources = [chance.integers(3, 12, length).tolist() for length in np.linspace(1, 40, 20, dtype=int)]

@@ -16,7 +16,8 @@ def pretend(monkeypatch):
 @pytest.mark.parametrize(
     ("features", "checked", "expected"),
     [
-        (["avx2"], False, "float32"),
+        (["avx2"], False, "int16"),
+        (["dotprod"], False, "float32"),
         (["avx2"], True, "int8"),
         (["dotprod"], True, "int8"),
         ([], True, "float32"),

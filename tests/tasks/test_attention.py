@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import padless
 from padless import PadlessError, PadlessWarning, Tokenizer
 from padless.cli import app
-from padless.data.spelling import spell
+from padless.data.tokens.spelling import spell
 from padless.tasks.attention import Attention
 
 PNG = b"\x89PNG"

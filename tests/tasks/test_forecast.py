@@ -78,7 +78,7 @@ def test_nothing_after_a_cut_off_changes_the_model_or_the_forecast_made_there(na
         later = np.where(np.arange(2000) < 1600, 1, factor)
         table = hourly(values * later, name, volume=walk(2) * later)
         model = Forecaster.train(table, 5, target=name, covariate="volume", **QUICKLY)
-        found.append((model.habits, model.forecast(table).tested.band[:, 0].tolist()))
+        found.append((model.task_settings, model.forecast(table).tested.band[:, 0].tolist()))
     assert found[0] == found[1]
 
 
@@ -106,7 +106,7 @@ def test_quantiles_never_cross_even_with_random_weights(on_prices):
     weights = {
         name: 3 * noise(0, w.size).reshape(w.shape).astype("f") for name, w in on_prices.saved.weights.items()
     }
-    windows = Windows(to_arrays(on_prices.read(hourly(walk(3), "close")), on_prices.habits.layout))
+    windows = Windows(to_arrays(on_prices.read(hourly(walk(3), "close")), on_prices.task_settings.layout))
     found = Forecaster(replace(on_prices.saved, weights=weights)).quantiles(
         windows.batch(*windows.within(0, 2000))
     )

@@ -139,7 +139,7 @@ def test_a_tagger_that_records_no_splitting_reads_chinese_without_spaces(monkeyp
     monkeypatch.setattr(train, "_choose_splitting", lambda *_: None)
     Tagger.train(sentences * 4, valid=sentences, out=tmp_path, **QUICKLY)
     tagger = padless.load(tmp_path)
-    assert tagger.habits.splitting is None
+    assert tagger.task_settings.splitting is None
     without_digits = [n for n, text in enumerate(texts) if "2024" not in text]
     assert [named(tagger.tag(texts[n])) for n in without_digits] == [entities[n] for n in without_digits]
 

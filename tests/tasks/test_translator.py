@@ -7,7 +7,7 @@ import sacrebleu
 import padless
 import padless.torch as pt
 from padless import PadlessError, PadlessWarning
-from padless.data.demo import demo_pairs
+from padless.data.texts.demo import demo_pairs
 from padless.tasks.translate.sentences import choose_sentence_rules, halve
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
 from torch.testing import assert_close
 
-from padless.core import wiring
+from padless.model import wiring
 from padless.torch import (
     Decoder,
     Encoder,

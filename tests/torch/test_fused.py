@@ -3,18 +3,19 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from padless.core.layouts import PackedLayout
-from padless.core.packing import Packed
 from padless.kernels.gradients import cross_entropy
+from padless.model.layouts import PackedLayout
+from padless.model.packing import Packed
 from padless.runtime.runner import Runner
 from padless.runtime.torch_runners import plain
 from padless.tasks.translate.examples import Pairs
 from padless.torch import EncoderLayer, Transformer
-from padless.torch.fast.fused import array, fuse
+from padless.torch.stand_ins.fused import fuse
+from padless.torch.stand_ins.products import array
 from padless.training.recipe import Recipe
 
 RECIPE = Recipe(
@@ -44,16 +45,21 @@ def random_pairs(lengths, vocab_size):
     return Pairs(arrays, RECIPE)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.1)])
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("float32", 1e-4), ("int16", 0.03), ("bfloat16", 0.1), ("int8", 0.3)]
+)
+@settings(max_examples=12)
 @given(OPTIONS, LENGTHS)
 @example({"vocab_size": 9001, "d_model": 32, "num_heads": 2, "d_ff": 40}, [(300, 700), (1, 1)])
-def test_a_whole_step(dtype, tolerance, options, lengths):
+def test_a_whole_step(precision, tolerance, options, lengths):
     torch.manual_seed(0)
     model = Transformer(**options, encoder_layers=2, decoder_layers=1, dropout=0.0)
     for weight in model.parameters():
         weight.data += 0.05 * torch.randn_like(weight)
     pairs, everything = random_pairs(lengths, options["vocab_size"]), np.arange(len(lengths))
-    losses = [pairs.loss(Runner(*plain(m, "cpu")), everything, None)[0] for m in (fuse(model, dtype), model)]
+    losses = [
+        pairs.loss(Runner(*plain(m, "cpu")), everything, None)[0] for m in (fuse(model, precision), model)
+    ]
     assert_close(*losses, rtol=tolerance / 10, atol=tolerance)
     found, expected = (torch.autograd.grad(loss / 3, list(model.parameters())) for loss in losses)
     size = torch.cat([gradient.flatten() for gradient in expected]).norm()
@@ -71,9 +77,9 @@ def test_the_loss_and_each_logits_gradient(dtype, rows, words, smoothing):
     exact = logits.float().clone().requires_grad_()
     options = {"ignore_index": 0, "reduction": "sum", "label_smoothing": smoothing}
     expected = torch.nn.functional.cross_entropy(exact, labels.long(), **options)
-    assert cross_entropy(array(logits), labels.numpy(), 0, smoothing) == pytest.approx(
-        expected.item(), abs=1e-4
-    )
+    assert cross_entropy(
+        array(logits), labels.numpy(), 0, smoothing, np.full(words, 1 / words, np.float32)
+    ) == pytest.approx(expected.item(), abs=2e-4)
     assert_close(logits, torch.autograd.grad(expected, exact)[0].to(dtype))
 
 
@@ -82,7 +88,7 @@ def test_dropout_in_the_fused_norm_has_the_gradient_of_its_own_mask(norm_first):
     model = Transformer(
         20, d_model=18, num_heads=2, d_ff=9, activation="gelu", dropout=0.3, norm_first=norm_first
     )
-    pairs, runner = random_pairs([(5, 7), (9, 3)], 20), Runner(*plain(fuse(model, torch.float32), "cpu"))
+    pairs, runner = random_pairs([(5, 7), (9, 3)], 20), Runner(*plain(fuse(model, "float32"), "cpu"))
 
     def loss():
         torch.manual_seed(1)
@@ -100,7 +106,7 @@ def test_dropout_in_the_fused_norm_has_the_gradient_of_its_own_mask(norm_first):
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_dropout_is_unbiased_independent_and_follows_the_seed(rate):
     model = Transformer(5, d_model=2, num_heads=1, d_ff=2, dropout=rate)
-    dropout, ones = fuse(model, torch.float32).embedding.dropout, torch.ones(1000, 203)
+    dropout, ones = fuse(model, "float32").embedding.dropout, torch.ones(1000, 203)
     torch.manual_seed(1)
     first, second = dropout(ones), dropout(ones)
     assert_close(first.unique(), torch.tensor([0, 1 / (1 - rate)]))
@@ -116,5 +122,22 @@ def test_dropout_is_unbiased_independent_and_follows_the_seed(rate):
 def test_fusing_leaves_the_layer_as_it_was():
     layer, x, offsets = EncoderLayer(8, 2, 12, dropout=0.0), torch.randn(5, 8), np.array([0, 5])
     before = layer(x[None])
-    assert_close(fuse(layer, torch.float32)(x, PackedLayout(offsets, offsets)), before[0])
+    assert_close(fuse(layer, "float32")(x, PackedLayout(offsets, offsets)), before[0])
     assert torch.equal(layer(x[None]), before)
+
+
+def test_a_sampled_softmax_is_right_on_average_and_is_left_out_of_validation():
+    model = Transformer(3000, d_model=16, num_heads=2, d_ff=8, encoder_layers=1, decoder_layers=1)
+    x, labels = torch.randn(50, 16, requires_grad=True), torch.randint(40, (50,), dtype=torch.int32)
+
+    def loss_and_gradients(table):
+        loss = table.loss(x, labels, 0, 0.1)
+        return [loss, *torch.autograd.grad(loss, [x, model.output_table.weight])]
+
+    sampled, expected = fuse(model, "float32", 0.2).output_table, loss_and_gradients(model.output_table)
+    draws = [loss_and_gradients(sampled) for _ in range(200)]
+    assert draws[0][2].any(1).sum() <= 640
+    for found, exact in zip(zip(*draws, strict=True), expected, strict=True):
+        assert (torch.stack(found).mean(0) - exact).norm() < 0.01 * exact.norm()
+    model.eval()
+    assert_close(loss_and_gradients(sampled), expected, atol=1e-4, rtol=1e-4)

@@ -17,8 +17,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import padless
-from padless.core import wiring
-from padless.core.packing import Packed
+from padless.model import wiring
+from padless.model.packing import Packed
 from padless.runtime.beam_search import BeamSearch, Search
 from padless.runtime.decoding import Decoding, Request
 from padless.runtime.machine import Machine
@@ -27,11 +27,12 @@ from padless.runtime.torch_runners import on_accelerator, plain
 from padless.tasks.translate import streams
 from padless.tasks.translate.examples import Pairs
 from padless.torch import TextEncoder, Transformer
-from padless.torch.fast import gpu, packed_attention
+from padless.torch.fast import packed_attention
 from padless.torch.saving import to_checkpoint
-from padless.training.parallel.team import Team
+from padless.torch.stand_ins import gpu
 from padless.training.recipe import Recipe, Schedule
 from padless.training.state import TrainerState
+from padless.training.team import Team
 from padless.training.trainer import Job, Trainer, TrainerSettings
 
 RECIPE = Recipe(batch_tokens=50, learning_rate=0.01, weight_decay=0.1)

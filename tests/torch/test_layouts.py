@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
-from padless.core import wiring
-from padless.core.layouts import PackedLayout
-from padless.core.packing import Packed
+from padless.model import wiring
+from padless.model.layouts import PackedLayout
+from padless.model.packing import Packed
 from padless.torch import Decoder, Transformer
 
 POSITIONS = ["sinusoidal", "learned", "rotary", "none"]

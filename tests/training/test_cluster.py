@@ -9,8 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from padless import Translator
-from padless.core import checkpoint
+from padless import Translator, checkpoint
 
 SETTINGS = {"steps": 60, "batch_tokens": 300, "d_model": 16, "dropout": 0.0, "subword_dropout": 0.0}
 

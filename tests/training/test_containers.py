@@ -5,7 +5,7 @@ import os
 import psutil
 import pytest
 
-from padless.core import cores
+from padless.host import cores
 from padless.training import sizing
 
 V2 = "30 25 0:26 {root} {sys} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from padless import Classifier, Translator
-from padless.data import spool, word_cache
-from padless.data.arrays import ArrayStore, map_file
+from padless.data.files import spool
+from padless.data.files.arrays import ArrayStore, map_file
+from padless.data.tokens import word_cache
 from padless.training import data as preparing
 from padless.training.data import in_pieces
 

@@ -16,10 +16,9 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from padless import Forecaster, PadlessError, Translator
-from padless.core import checkpoint
+from padless import Forecaster, PadlessError, Translator, checkpoint
 from padless.training.parallel import workers
-from padless.training.parallel.team import SharedMemoryTeam
+from padless.training.team import SharedMemoryTeam
 from padless.training.trainer import Trainer
 
 SMALL = {
@@ -145,7 +144,7 @@ def test_nothing_that_is_mapped_is_deleted_or_replaced(home, monkeypatch):
 
 STOPPING = """
 import os, signal, sys, time
-from padless.core.signals import StopSignals
+from padless.host.signals import StopSignals
 with StopSignals() as signals:
     try:
         {}
@@ -174,7 +173,7 @@ def test_sigterm_kills_once_things_are_in_order(python, steps, said):
 COMMAND = """
 import signal, sys, time, numpy as np
 from padless import cli
-from padless.data.vectors import write_vectors
+from padless.data.files.vectors import write_vectors
 
 class Finalised:
     def __del__(self):

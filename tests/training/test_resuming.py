@@ -13,8 +13,7 @@ import pytest
 from numpy.testing import assert_equal
 
 import padless
-from padless import Classifier, Forecaster, PadlessError, PadlessWarning, Tagger, Translator
-from padless.core import checkpoint
+from padless import Classifier, Forecaster, PadlessError, PadlessWarning, Tagger, Translator, checkpoint
 from padless.training import trainer as loop
 from padless.training.parallel import workers as launch
 from padless.training.reporting import CURVES, METRICS, History

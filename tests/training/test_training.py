@@ -15,8 +15,8 @@ from torch.testing import assert_close
 
 import padless
 from padless import PadlessError, PadlessWarning, Translator
-from padless.core.settings import TransformerSettings
-from padless.data.spool import Spool
+from padless.data.files.spool import Spool
+from padless.model.settings import TransformerSettings
 from padless.runtime.machine import Machine
 from padless.tasks.translate import recipe
 from padless.torch import Encoder
@@ -24,8 +24,8 @@ from padless.training.data import held_out, in_batches, split_evenly
 from padless.training.optimiser import Optimiser
 from padless.training.options import Options
 from padless.training.parallel import workers as launch
-from padless.training.parallel.team import Team
 from padless.training.recipe import Recipe, Schedule
+from padless.training.team import Team
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_settings_come_from_a_file_unless_given(tmp_path):
         ({"minutes": 1, "steps": 1}, "not both"),
         ({"dropout": 1.5}, "dropout .* not 1.5"),
         ({"epochs": 3}, "'epochs' is not one of minutes"),
-        ({"precision": "int8"}, "int8 is for running"),
+        ({"precision": "int4"}, "not 'int4'"),
     ],
 )
 def test_impossible_settings_are_refused_before_the_files_are_read(options, message):

@@ -9,7 +9,7 @@ import typer
 
 from padless.cli import attention, demo, export, forecast, run, train
 from padless.cli.stopping import ending_on_signals
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 
 app = typer.Typer(
     help="Train and run Transformers on your own files, fast, on the machine you have.",
@@ -36,7 +36,7 @@ for command in (
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    # Importing PyTorch makes a million objects, and collecting among them is a fifth of a short command.
+    # Importing Numba or PyTorch makes many objects, and collecting among them is a fifth of a short command.
     gc.set_threshold(200_000)
     warnings.showwarning = _show_notice
     try:
@@ -50,6 +50,10 @@ def main() -> None:
         sys.exit(1)
     except (PadlessError, OSError) as error:
         sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        sys.exit("error: this needs PyTorch, and only what running needs is installed. pip install torch")
     except MemoryError:
         sys.exit("error: out of memory. Use a smaller model, batch or beam.")
     finally:

@@ -8,8 +8,8 @@ from typing import Any
 import padless
 from padless.cli.series_options import series_options
 from padless.cli.shared import Device, Precision, Threads
-from padless.core.errors import PadlessError
-from padless.data.lines import check_readable
+from padless.data.files.lines import check_readable
+from padless.errors import PadlessError
 
 # A model that never skips or cuts its input is always strict, and needs no such parameter.
 ALWAYS_ALLOWED = {"strict"}

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 import padless
-from padless.data.demo import demo_pairs
+from padless.data.texts.demo import demo_pairs
 
 TRAINED, TESTED, SHOWN = 40_000, 500, 12
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from padless.cli import train
 from padless.cli.series_options import series_options
 from padless.cli.shared import AsJson, Device, Encoding, Threads, with_options
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 from padless.plots.destination import picture_path
 
 Files = Annotated[

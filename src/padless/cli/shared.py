@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 Model = Annotated[str, Argument(help="A folder or a Hugging Face name.", show_default=False)]
-Precision = Annotated[str, Option(help="auto, float32, bfloat16 or int8.")]
+Precision = Annotated[str, Option(help="auto, float32, bfloat16, int16 or int8.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda. [default: a GPU if there is one]")]
 Threads = Annotated[int | None, Option(help="How many cores to use. [default: all]")]
 Encoding = Annotated[str | None, Option(help="Such as cp1252. UTF-8, -16 and -32 need no naming.")]

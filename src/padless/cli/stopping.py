@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from padless.core.signals import ECHO_SECONDS, STOPPING, Stopped
+from padless.host.signals import ECHO_SECONDS, STOPPING, Stopped
 
 SECONDS_TO_EXIT = 3  # once the command has unwound; output that nobody reads could hold it for ever
 

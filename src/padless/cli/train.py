@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 import padless
 from padless.cli.shared import AsJson, Device, Encoding, Label, Strict, Text, Threads, show, with_options
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 
 app = Typer(
     help="Train a model. Its size and recipe follow from the data and the budget. With no budget, training "
@@ -47,7 +47,7 @@ def training_options(
     dropout: float | None = None,
     strict: Strict = False,
     encoding: Encoding = None,
-    precision: Annotated[str, Option(help="auto, float32 or bfloat16.")] = "auto",
+    precision: Annotated[str, Option(help="auto, float32, bfloat16, int16 or int8.")] = "auto",
     device: Device = None,
     threads: Threads = None,
     as_json: AsJson = False,

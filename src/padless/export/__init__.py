@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from padless.core.checkpoint import Folder
+from padless.checkpoint import Folder
 from padless.export.folder import check_exportable
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ import numpy as np
 import tokenizers
 from onnxruntime import InferenceSession
 
-from padless.core.checkpoint import TOKENIZER
-from padless.core.errors import PadlessError, PadlessWarning
-from padless.data.tokenizer import Text
+from padless.checkpoint import TOKENIZER
+from padless.data.tokens.tokenizer import Text
+from padless.errors import PadlessError, PadlessWarning
 from padless.export.folder import DECODER, ENCODER, MODEL
 from padless.export.graph import difference, open_session
 from padless.tasks.classify.model import Classifier
@@ -67,7 +67,7 @@ def _batches(model: Classifier | Embedder) -> list[Sequence[Text]]:
     """Texts, pairs or both, with one that must be cut."""
     texts = [*TEXTS, " ".join(TEXTS * (min(model.longest, LONGEST_TEXT) // 10))]
     pairs = list(zip(texts, reversed(texts), strict=True))
-    takes_pairs = model.habits.takes_pairs if isinstance(model, Classifier) else False
+    takes_pairs = model.task_settings.takes_pairs if isinstance(model, Classifier) else False
     if takes_pairs is None:
         return [texts, pairs]
     return [pairs] if takes_pairs else [texts]

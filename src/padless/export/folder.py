@@ -10,9 +10,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from padless.core import checkpoint
-from padless.core.checkpoint import TOKENIZER, UNFINISHED, Folder
-from padless.core.errors import PadlessError
+from padless import checkpoint
+from padless.checkpoint import TOKENIZER, UNFINISHED, Folder
+from padless.errors import PadlessError
+from padless.host.paths import expanded
 
 MANIFEST, FORMAT = "export.json", 1
 MODEL, ENCODER, DECODER = GRAPHS = "model.onnx", "encoder.onnx", "decoder.onnx"
@@ -25,7 +26,7 @@ def check_exportable(folder: Folder, overwrite: bool) -> None:
         raise PadlessError(
             f"exporting needs {', '.join(missing)}. In padless's folder, run: pip install '.[onnx]'"
         )
-    folder = Path(folder).expanduser()
+    folder = expanded(folder)
     if not (overwrite and folder.is_dir()):
         checkpoint.check_destination(folder, overwrite=False)
     elif not os.access(folder, os.W_OK):
@@ -43,7 +44,7 @@ def staged(folder: Folder, overwrite: bool) -> Iterator[Path]:
 
     A new folder appears whole. In an old one the earlier export goes first, so the two are never mixed.
     """
-    folder = Path(folder).expanduser().resolve()
+    folder = expanded(folder).resolve()
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=nearest) as temporary:
         (stage := Path(temporary, "export")).mkdir()  # with the usual permissions, unlike its parent

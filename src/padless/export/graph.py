@@ -14,7 +14,7 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from padless.data.arrays import Arrays
+from padless.data.files.arrays import Arrays
 
 OPSET = 18
 Axes = dict[int, str]  # the names of those whose size is free

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from padless.data.arrays import Arrays
+from padless.data.files.arrays import Arrays
 from padless.data.series.series import Series
 from padless.export.folder import MODEL
 from padless.export.graph import Contents, Graph
@@ -20,7 +20,7 @@ from padless.torch.saving import from_checkpoint
 
 
 def forecaster(model: Forecaster) -> Contents:
-    settings, layout = model.habits, model.habits.layout
+    settings, layout = model.task_settings, model.task_settings.layout
     counted_from = int(settings.calendar.number(np.array(settings.seen_until)))
     inputs = {"values": {0: "batch", 1: "length"}}
     inputs |= {"covariates": {0: "batch", 2: "length"}} if settings.covariates else {}
@@ -89,7 +89,7 @@ def _trial(
     model: Forecaster, counted_from: int, random: np.random.Generator, batch: int, length: int
 ) -> tuple[Arrays, list[np.ndarray]]:
     """Random walks, and what padless itself forecasts for them."""
-    settings, elapsed = model.habits, int(random.integers(1000))
+    settings, elapsed = model.task_settings, int(random.integers(1000))
     moves = random.normal(0, 0.5 / length**0.5, (batch, 1 + len(settings.covariates), length))
     walks = np.exp(moves.cumsum(-1))
     series = Series(

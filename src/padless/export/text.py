@@ -5,12 +5,12 @@ import tokenizers
 import torch
 from tokenizers import normalizers, processors
 
-from padless.core.packing import Packed
-from padless.data.arrays import Arrays
-from padless.data.splitting import SPACE
-from padless.data.tokenizer import Tokenizer
+from padless.data.files.arrays import Arrays
+from padless.data.tags.splitting import SPACE
+from padless.data.tokens.tokenizer import Tokenizer
 from padless.export.folder import DECODER, ENCODER, MODEL
 from padless.export.graph import Contents, Graph
+from padless.model.packing import Packed
 from padless.tasks.encoding.model import EncoderModel
 from padless.tasks.model import TaskModel
 from padless.tasks.translate.model import Translator
@@ -45,7 +45,7 @@ def encoder(model: EncoderModel) -> Contents:
     if not is_tagger:
         backend.enable_truncation(model.longest, direction="left" if marks.keeps_end else "right")
     facts: dict[str, object] = {"special_tokens": model.tokenizer.special_tokens, "longest": model.longest}
-    facts |= {name: getattr(model.habits, name) for name in ENCODER_HABITS.get(model.verb, [])}
+    facts |= {name: getattr(model.task_settings, name) for name in ENCODER_HABITS.get(model.verb, [])}
     labels = {"labels": list(model.settings.labels)} if model.settings.labels else {}
     return Contents({MODEL: graph}, backend.to_str(), facts | labels)
 
@@ -54,8 +54,8 @@ def translator(model: Translator) -> Contents:
     """The steps are held to the plain model's one pass over the whole target, which uses no cache."""
     network = from_checkpoint(model.saved, "the model").requires_grad_(False)
     random = np.random.default_rng(0)
-    habits, tokenizer = model.habits, model.tokenizer
-    source_marks = habits.source_start(tokenizer), [tokenizer.end_id]
+    task_settings, tokenizer = model.task_settings, model.tokenizer
+    source_marks = task_settings.source_start(tokenizer), [tokenizer.end_id]
     opening = [tokenizer.start_id, *model.forced_ids]
     encodings, steps = [], []
     for lengths in TRACED, *TRIED:
@@ -88,12 +88,12 @@ def translator(model: Translator) -> Contents:
     longest = model.settings.max_length
     facts: dict[str, object] = {
         "special_tokens": model.tokenizer.special_tokens,
-        "banned": sorted({*model.search().banned, *habits.banned_ids}),
+        "banned": sorted({*model.search().banned, *task_settings.banned_ids}),
         "source_marks": sum(map(len, source_marks)),
-        "longest": min(habits.longest_source, longest or habits.longest_source),
+        "longest": min(task_settings.longest_source, longest or task_settings.longest_source),
         "max_length": longest,
     }
-    facts |= {name: getattr(habits, name) for name in (*TRANSLATOR_HABITS, *PENALTIES)}
+    facts |= {name: getattr(task_settings, name) for name in (*TRANSLATOR_HABITS, *PENALTIES)}
     return Contents(graphs, _for_sources(model).to_str(), facts)
 
 
@@ -128,7 +128,7 @@ def _padding(tokenizer: Tokenizer, *, one_space: bool = False) -> tokenizers.Tok
 def _for_sources(model: Translator) -> tokenizers.Tokenizer:
     """It marks a text as a translator's source, where the model's own marks one for an encoder."""
     backend = _padding(model.tokenizer)
-    before, end = model.habits.source_start(model.tokenizer), model.tokenizer.end_id
+    before, end = model.task_settings.source_start(model.tokenizer), model.tokenizer.end_id
     names = {number: backend.id_to_token(number) for number in (*before, end)}
     backend.post_processor = processors.TemplateProcessing(
         [*(names[number] for number in before), "$A", names[end]],

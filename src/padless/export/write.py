@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from padless.core.checkpoint import TOKENIZER, Folder
-from padless.core.errors import PadlessError
+from padless.checkpoint import TOKENIZER, Folder
+from padless.errors import PadlessError
 from padless.export import series, text
 from padless.export.check import difference_from_verb
 from padless.export.folder import staged, write_manifest

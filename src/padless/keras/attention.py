@@ -5,17 +5,17 @@ from typing import Any
 import keras
 from keras import ops
 
-from padless.core.attention import AttentionDescription
-from padless.core.checks import check_batched
-from padless.core.heads import merge_heads, split_heads
-from padless.core.layouts import Layout, PaddedLayout
-from padless.core.positions import rotate
-from padless.core.settings import check_rate
 from padless.keras.base import Part
 from padless.keras.dropout import survivors
 from padless.keras.masks import checked
 from padless.keras.tensors import LONGEST_AT_ONCE, Tensor, at_least_float32
 from padless.keras.unpadded import Unpadded
+from padless.model.attention import AttentionDescription
+from padless.model.checks import check_batched
+from padless.model.heads import merge_heads, split_heads
+from padless.model.layouts import Layout, PaddedLayout
+from padless.model.positions import rotate
+from padless.model.settings import check_rate
 
 HIDDEN = -1e30  # added to scores in float32 or wider, where it leaves a weight of exactly zero
 BLOCK = 128  # queries

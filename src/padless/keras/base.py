@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import keras
 
-from padless.core.settings import Settings
 from padless.keras.masks import carried_mask
 from padless.keras.tensors import Tensor
+from padless.model.settings import Settings
 
 # Lets a `.keras` file load with no list of custom objects, and `load` find a checkpoint's class.
 PACKAGE = "padless"

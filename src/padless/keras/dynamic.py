@@ -2,8 +2,8 @@
 
 import keras
 
-from padless.core.checks import check_length
 from padless.keras.tensors import Tensor
+from padless.model.checks import check_length
 
 IS_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if IS_TENSORFLOW:

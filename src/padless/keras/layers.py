@@ -1,6 +1,6 @@
-"""The Transformer's layers as Keras layers. Each declares its parts; `core.wiring` orders them.
+"""The Transformer's layers as Keras layers. Each declares its parts; `model.wiring` orders them.
 
-Tensors are (batch, length, d_model). `core.settings` lists the options, to which Keras adds `name`, `dtype`
+Tensors are (batch, length, d_model). `model.settings` lists the options, to which Keras adds `name`, `dtype`
 and `trainable`. `masks` explains masks. Keras hands `training` down to the parts that drop out.
 """
 
@@ -8,10 +8,6 @@ from typing import Any
 
 from keras import ops
 
-from padless.core import settings as s
-from padless.core import wiring
-from padless.core.checks import check_for_each_id, check_width
-from padless.core.layouts import as_layout
 from padless.keras.attention import Attend
 from padless.keras.base import Block, public
 from padless.keras.dynamic import check_traced_length, sizes_may_vary
@@ -21,11 +17,16 @@ from padless.keras.masks import (
     onward_mask,
     watch,
     with_carried,
+    without_filler,
     zero_padding,
 )
 from padless.keras.parts import Add, Dropout, Linear, Norm, Sinusoids, Table
 from padless.keras.tensors import Tensor
 from padless.keras.unpadded import Unpadded
+from padless.model import settings as s
+from padless.model import wiring
+from padless.model.checks import check_for_each_id, check_width
+from padless.model.layouts import as_layout
 
 
 @public
@@ -219,7 +220,7 @@ class Encoder(Block):
     def call(self, x: Tensor, *, mask: Mask = None, training: bool | None = None) -> Tensor:
         check_width(x, self.settings.d_model)
         real, mask = onward_mask(x, mask), with_carried(mask, x, x)
-        x = zero_padding(x, real)
+        x = without_filler(x, real, mask)
         if real is not None and is_tensor(mask) and len(mask.shape) == 2 and sizes_may_vary():
             unpadded = Unpadded(ops.broadcast_to(real, ops.shape(x)[:2]), self.settings.num_heads)
             y = unpadded.unpack(wiring.encoder(self, unpadded.pack(x), unpadded))
@@ -266,8 +267,8 @@ class Decoder(Block):
                 onward_mask(memory, memory_mask),
                 with_carried(memory_mask, target, memory),
             )
-            memory = zero_padding(memory, real_memory)
-        y = wiring.decoder(self, zero_padding(target, real), memory, target_mask, memory_mask)
+            memory = without_filler(memory, real_memory, memory_mask)
+        y = wiring.decoder(self, without_filler(target, real, target_mask), memory, target_mask, memory_mask)
         return zero_padding(y, real)
 
     def attention_weights(

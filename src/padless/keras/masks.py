@@ -9,10 +9,10 @@ from typing import TypeAlias, TypeGuard
 import keras
 from keras import ops
 
-from padless.core.checks import check_mask
-from padless.core.errors import PadlessError
-from padless.core.layouts import MaskOrLayout, PaddedLayout
+from padless.errors import PadlessError
 from padless.keras.tensors import Tensor
+from padless.model.checks import check_mask
+from padless.model.layouts import MaskOrLayout, PaddedLayout
 
 Mask: TypeAlias = MaskOrLayout[Tensor]
 
@@ -76,3 +76,8 @@ def onward_mask(x: Tensor, mask: Mask) -> Tensor:
 
 def zero_padding(x: Tensor, real: Tensor) -> Tensor:
     return x if real is None else ops.where(checked(real, x, x)[..., None], x, 0)
+
+
+def without_filler(x: Tensor, real: Tensor, mask: Mask) -> Tensor:
+    """A stack's input, so that no NaN under the padding reaches a gradient. A watched one stays whole."""
+    return zero_padding(x, real) if is_tensor(mask) else x

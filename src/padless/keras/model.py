@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 from padless.keras.base import Block
 
 

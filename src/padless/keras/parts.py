@@ -6,13 +6,13 @@ from typing import Any
 import keras
 from keras import ops
 
-from padless.core.checks import check_width
-from padless.core.layouts import PaddedLayout
-from padless.core.positions import sinusoids
-from padless.core.settings import TextEncoderSettings
 from padless.keras.base import Part
 from padless.keras.dropout import survivors
 from padless.keras.tensors import Tensor, at_least_float32
+from padless.model.checks import check_width
+from padless.model.layouts import PaddedLayout
+from padless.model.positions import sinusoids
+from padless.model.settings import TextEncoderSettings
 
 ACTIVATIONS = {
     "relu": ops.relu,

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint, Config, Folder, replaced_part
-from padless.data.tokenizer import Tokenizer
+from padless import checkpoint
+from padless.checkpoint import Checkpoint, Config, Folder, replaced_part
+from padless.data.tokens.tokenizer import Tokenizer
 from padless.keras.base import PACKAGE
 from padless.pretrained import open_model
 

@@ -6,12 +6,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from padless.core import settings as s
-from padless.core import wiring
 from padless.keras.base import Block, public
 from padless.keras.layers import Encoder
 from padless.keras.parts import Dropout, Linear, Table
 from padless.keras.tensors import Tensor
+from padless.model import settings as s
+from padless.model import wiring
 
 
 @public

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from padless.core import settings as s
-from padless.core import wiring
 from padless.keras.base import public
 from padless.keras.layers import Encoder, TokenEmbedding
 from padless.keras.model import LogitsModel
 from padless.keras.parts import Dropout, Linear, Pool
 from padless.keras.tensors import Tensor
+from padless.model import settings as s
+from padless.model import wiring
 
 
 @public

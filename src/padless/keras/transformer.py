@@ -5,15 +5,15 @@ from typing import Any
 
 import keras
 
-from padless.core import settings as s
-from padless.core import wiring
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 from padless.keras.base import public
 from padless.keras.layers import Decoder, Encoder, TokenEmbedding
 from padless.keras.masks import watch
 from padless.keras.model import LogitsModel
 from padless.keras.parts import Table
 from padless.keras.tensors import Tensor
+from padless.model import settings as s
+from padless.model import wiring
 
 
 @public

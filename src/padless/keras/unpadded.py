@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from keras import ops
 
-from padless.core.heads import merge_heads, split_heads
-from padless.core.layouts import Layout
 from padless.keras.tensors import LONGEST_AT_ONCE, Tensor
+from padless.model.heads import merge_heads, split_heads
+from padless.model.layouts import Layout
 
 
 class Unpadded(Layout):

@@ -4,15 +4,33 @@ Sixteen queries at a time lie across a vector's lanes, so the softmax over keys 
 and memory grows only with length. The backward pass works the weights out again.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from padless.kernels.compiler import helper, kernel
-from padless.kernels.maths import FLOAT, exp, round_up, scratch
-from padless.kernels.tiles import MANY_REGISTERS, tile_product, transpose
+from padless.kernels.maths import FLOAT, Lanes, exp, round_up, scratch, share
+from padless.kernels.tiles import ATTENTION_ROWS, attention_tile, transpose
 from padless.kernels.vectors import LANES, count_from, if_greater, load, maximum, multiply_add, splat, store
+from padless.model.attention import AttentionDescription
 
-TILE_ROWS = 8 if MANY_REGISTERS else 4
-add_product = tile_product(TILE_ROWS, 1)
+EVERYTHING = 2**24  # as a reach: no limit
+NO_BIASES = np.zeros((0, 0), np.float32)
+
+
+class Rules(NamedTuple):
+    """What a query attends to."""
+
+    head_width: int
+    scale: float
+    behind: int  # how far a key may lie before its query
+    ahead: int  # and after it: 0 if attention is causal
+
+    @classmethod
+    def of(cls, description: AttentionDescription, causal: bool) -> "Rules":
+        reach = EVERYTHING if description.window is None else description.window
+        scale = description.scale or description.head_width**-0.5
+        return cls(description.head_width, float(scale), reach, 0 if causal else reach)
 
 
 @helper
@@ -20,9 +38,9 @@ def _multiply(
     out: np.ndarray, start: np.ndarray, a: np.ndarray, b: np.ndarray, rows: int, depth: int
 ) -> None:
     """`out[:rows] = start + a[:rows, :depth] @ b[:depth]`."""
-    for row in range(0, rows, TILE_ROWS):
+    for row in range(0, rows, ATTENTION_ROWS):
         for c in range(0, out.shape[1], LANES):
-            add_product(out, start, a, b, (row, row, 0, c, c), depth)
+            attention_tile(out, start, a, b, (row, c, depth))
 
 
 @helper
@@ -37,31 +55,49 @@ def _copy(
 @helper
 def _across(out: np.ndarray, block: np.ndarray) -> None:
     for c in range(0, block.shape[1], LANES):
-        transpose(block, c, out)
+        transpose(block, (0, c), out, (c, 0))
 
 
 @helper
-def _softmax(scores: np.ndarray, keys: int, scale: float, first_query: int) -> None:
-    """Down each lane. Lane i sees the keys up to `first_query + i`."""
-    last_seen, peak, mass = count_from(first_query), splat(-np.inf), splat(0.0)
+def _in_reach(first_query: int, keys: int, rules: Rules) -> tuple[int, int]:
+    """The first key that any of 16 queries sees, and how many they see."""
+    first = min(max(first_query - rules.behind, 0), keys)
+    return first, min(keys, first_query + LANES + rules.ahead) - first
+
+
+@helper
+def _exponentials(
+    scores: np.ndarray, keys: int, offset: int, rules: Rules, biases: np.ndarray, head: int
+) -> Lanes:
+    """The softmax down each lane, but for a factor, which it gives. Lane i lies `offset + i` after key 0."""
+    peak, mass, farthest = splat(-3e38), splat(0.0), (biases.shape[1] - 1) // 2 - LANES
     for j in range(keys):
-        score = if_greater(j, last_seen, -np.inf, load(scores, j, 0, LANES) * scale)
+        score, distance = load(scores, j, 0, LANES) * rules.scale, offset - j
+        if len(biases):
+            score = score + load(
+                biases, head, min(max(distance, -farthest - LANES), farthest) + farthest + LANES, LANES
+            )
+        if -distance > rules.ahead:
+            score = if_greater(-rules.ahead, count_from(distance), -np.inf, score)
+        if distance + LANES > rules.behind:
+            score = if_greater(count_from(distance), rules.behind, -np.inf, score)
         peak = maximum(score, peak)
         store(scores, j, 0, LANES, score)
     for j in range(keys):
         weight = exp(load(scores, j, 0, LANES) - peak)
         mass = mass + weight
         store(scores, j, 0, LANES, weight)
-    share = 1.0 / mass
-    for j in range(keys):
-        store(scores, j, 0, LANES, load(scores, j, 0, LANES) * share)
+    return 1.0 / maximum(mass, 1.0)  # it is less only where no key is in reach
 
 
 @helper
-def _softmax_backward(grad: np.ndarray, weights: np.ndarray, keys: int, scale: float) -> None:
+def _softmax_backward(grad: np.ndarray, weights: np.ndarray, factor: Lanes, keys: int, scale: float) -> None:
+    """It also applies the factor to the weights."""
     mean = splat(0.0)
     for j in range(keys):
-        mean = multiply_add(load(grad, j, 0, LANES), load(weights, j, 0, LANES), mean)
+        weight = load(weights, j, 0, LANES) * factor
+        store(weights, j, 0, LANES, weight)
+        mean = multiply_add(load(grad, j, 0, LANES), weight, mean)
     for j in range(keys):
         store(grad, j, 0, LANES, (load(grad, j, 0, LANES) - mean) * load(weights, j, 0, LANES) * scale)
 
@@ -81,35 +117,52 @@ def attend(
     value: np.ndarray,
     query_offsets: np.ndarray,
     key_offsets: np.ndarray,
-    num_heads: int,
-    causal: bool,
+    head_width: int,
+    scale: float,
+    behind: int,
+    ahead: int,
+    biases: np.ndarray,
     out: np.ndarray,
+    part: int,
+    parts: int,
 ) -> None:
-    """Rows of `out` that belong to no sequence are left alone."""
-    width = query.shape[1] // num_heads
-    longest, wide, scale = _longest(key_offsets), round_up(width, LANES), 1 / np.sqrt(width)
+    """There may be fewer heads of keys than of queries. Rows of `out` in no sequence become zeros.
+
+    `biases` is empty, or has a row for each head: a number for each distance from key to query, from the most
+    negative up, with the first and the last repeated 16 more times. Threads share out the heads.
+    """
+    rules, width = Rules(head_width, scale, behind, ahead), head_width
+    longest, wide = _longest(key_offsets) + LANES, round_up(width, LANES)
     keys, values = scratch(longest, wide, FLOAT), scratch(longest, wide, FLOAT)
-    block, across, weights = (
-        scratch(LANES, wide, FLOAT),
-        scratch(wide, LANES, FLOAT),
-        scratch(longest, LANES, FLOAT),
-    )
-    by_query, zero = weights.T, np.zeros(wide, FLOAT)
+    block, across = scratch(LANES, wide, FLOAT), scratch(wide, LANES, FLOAT)
+    weights, factors, zero = scratch(longest, LANES, FLOAT), scratch(1, LANES, FLOAT), np.zeros(wide, FLOAT)
+    by_query, heads, group = weights.T, query.shape[1] // width, query.shape[1] // key.shape[1]
+    if part == 0:
+        out[query_offsets[-1] :] = 0
     for s in range(len(query_offsets) - 1):
-        num_keys = key_offsets[s + 1] - key_offsets[s]
-        for head in range(0, query.shape[1], width):
-            _copy(keys, (0, 0), key, (key_offsets[s], head), num_keys, width)
-            _copy(values, (0, 0), value, (key_offsets[s], head), num_keys, width)
+        num_keys, copied = key_offsets[s + 1] - key_offsets[s], -1
+        for head in share(heads, part, parts):
+            if head // group != copied:
+                copied = head // group
+                _copy(keys, (0, 0), key, (key_offsets[s], copied * width), num_keys, width)
+                _copy(values, (0, 0), value, (key_offsets[s], copied * width), num_keys, width)
             for top in range(query_offsets[s], query_offsets[s + 1], LANES):
-                rows = min(LANES, query_offsets[s + 1] - top)
-                first_query = top - query_offsets[s] if causal else num_keys
-                seen = min(num_keys, first_query + LANES)
-                _copy(block, (0, 0), query, (top, head), rows, width)
+                rows, place = min(LANES, query_offsets[s + 1] - top), top - query_offsets[s]
+                first, seen = _in_reach(place, num_keys, rules)
+                _copy(block, (0, 0), query, (top, head * width), rows, width)
                 _across(across, block)
-                _multiply(weights, zero, keys, across, seen, width)
-                _softmax(weights, seen, scale, first_query)
-                _multiply(block, zero, by_query, values, rows, seen)
-                _copy(out, (top, head), block, (0, 0), rows, width)
+                _multiply(weights, zero, keys[first:], across, seen, width)
+                store(factors, 0, 0, LANES, _exponentials(weights, seen, place - first, rules, biases, head))
+                _multiply(block, zero, by_query, values[first:], rows, seen)
+                for c in range(0, width, LANES):
+                    for r in range(rows):
+                        store(
+                            out,
+                            top + r,
+                            head * width + c,
+                            width - c,
+                            load(block, r, c, LANES) * factors[0, r],
+                        )
 
 
 @kernel
@@ -119,47 +172,43 @@ def attend_backward(
     value: np.ndarray,
     query_offsets: np.ndarray,
     key_offsets: np.ndarray,
-    num_heads: int,
-    causal: bool,
+    rules: Rules,
     grad: np.ndarray,
     grads: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """From the output's gradient, fill in those of the query, key and value."""
-    width = query.shape[1] // num_heads
-    longest, wide, scale = _longest(key_offsets), round_up(width, LANES), 1 / np.sqrt(width)
+    """From the output's gradient, fill in those of the query, key and value. It takes no biases."""
+    width = rules.head_width
+    longest, wide = _longest(key_offsets) + LANES, round_up(width, LANES)
     keys, values = scratch(longest, wide, FLOAT), scratch(longest, wide, FLOAT)
     grad_keys, grad_values = scratch(longest, wide, FLOAT), scratch(longest, wide, FLOAT)
-    queries, block, across = (
-        scratch(LANES, wide, FLOAT),
-        scratch(LANES, wide, FLOAT),
-        scratch(wide, LANES, FLOAT),
-    )
+    queries, block = scratch(LANES, wide, FLOAT), scratch(LANES, wide, FLOAT)
+    across, no_biases = scratch(wide, LANES, FLOAT), scratch(0, 0, FLOAT)
     weights, grad_scores = scratch(longest, LANES, FLOAT), scratch(longest, LANES, FLOAT)
-    by_query, zero = grad_scores.T, np.zeros(wide, FLOAT)
+    by_query, zero, group = grad_scores.T, np.zeros(wide, FLOAT), query.shape[1] // key.shape[1]
     for s in range(len(query_offsets) - 1):
         num_keys = key_offsets[s + 1] - key_offsets[s]
-        for head in range(0, query.shape[1], width):
-            _copy(keys, (0, 0), key, (key_offsets[s], head), num_keys, width)
-            _copy(values, (0, 0), value, (key_offsets[s], head), num_keys, width)
+        for column in range(0, key.shape[1], width):
+            _copy(keys, (0, 0), key, (key_offsets[s], column), num_keys, width)
+            _copy(values, (0, 0), value, (key_offsets[s], column), num_keys, width)
             for j in range(num_keys):
                 for c in range(0, wide, LANES):
                     store(grad_keys, j, c, LANES, splat(0.0))
                     store(grad_values, j, c, LANES, splat(0.0))
-            for top in range(query_offsets[s], query_offsets[s + 1], LANES):
-                rows = min(LANES, query_offsets[s + 1] - top)
-                first_query = top - query_offsets[s] if causal else num_keys
-                seen = min(num_keys, first_query + LANES)
-                _copy(queries, (0, 0), query, (top, head), rows, width)
-                _across(across, queries)
-                _multiply(weights, zero, keys, across, seen, width)
-                _softmax(weights, seen, scale, first_query)
-                _copy(block, (0, 0), grad, (top, head), rows, width)
-                _across(across, block)
-                _multiply(grad_scores, zero, values, across, seen, width)
-                _softmax_backward(grad_scores, weights, seen, scale)
-                _multiply(grad_values, grad_values, weights, block, seen, rows)
-                _multiply(grad_keys, grad_keys, grad_scores, queries, seen, rows)
-                _multiply(block, zero, by_query, keys, rows, seen)
-                _copy(grads[0], (top, head), block, (0, 0), rows, width)
-            _copy(grads[1], (key_offsets[s], head), grad_keys, (0, 0), num_keys, width)
-            _copy(grads[2], (key_offsets[s], head), grad_values, (0, 0), num_keys, width)
+            for head in range(column * group, (column + width) * group, width):
+                for top in range(query_offsets[s], query_offsets[s + 1], LANES):
+                    rows, place = min(LANES, query_offsets[s + 1] - top), top - query_offsets[s]
+                    first, seen = _in_reach(place, num_keys, rules)
+                    _copy(queries, (0, 0), query, (top, head), rows, width)
+                    _across(across, queries)
+                    _multiply(weights, zero, keys[first:], across, seen, width)
+                    factor = _exponentials(weights, seen, place - first, rules, no_biases, 0)
+                    _copy(block, (0, 0), grad, (top, head), rows, width)
+                    _across(across, block)
+                    _multiply(grad_scores, zero, values[first:], across, seen, width)
+                    _softmax_backward(grad_scores, weights, factor, seen, rules.scale)
+                    _multiply(grad_values[first:], grad_values[first:], weights, block, seen, rows)
+                    _multiply(grad_keys[first:], grad_keys[first:], grad_scores, queries, seen, rows)
+                    _multiply(block, zero, by_query, keys[first:], rows, seen)
+                    _copy(grads[0], (top, head), block, (0, 0), rows, width)
+            _copy(grads[1], (key_offsets[s], column), grad_keys, (0, 0), num_keys, width)
+            _copy(grads[2], (key_offsets[s], column), grad_values, (0, 0), num_keys, width)

@@ -7,28 +7,49 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import nrt
 
 # No fast-math: a row's result must not depend on how the compiler regroups a sum.
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+Kernel: TypeAlias = Any  # Numba's dispatcher, for which it has no types
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
     """Compiled on first use and cached on disk: beside the source, or else in the user's cache folder."""
     compiled = numba.njit(function, **OPTIONS)
     with suppress(RuntimeError):  # neither is writable
-        compiled.enable_caching()
-        compiled._cache._cache_file = _CacheFiles(compiled._cache.cache_path, function.__name__, None)
+        compiled._cache = _Cache(function)
     return compiled
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def address_of(compiled: Kernel, kinds: tuple[numba.types.Type, ...]) -> int:
+    """Of the machine code for arguments of these types."""
+    compiled.compile(kinds)
+    result = compiled.overloads[kinds]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+def helper(function: Callable[..., Any]) -> Kernel:
     """A piece of a kernel. It allocates nothing, so it is spared the counting of references."""
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **OPTIONS)
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CacheFiles(self.cache_path, function.__name__, None)
+
+    def load_overload(self, signature: object, context: object) -> object:
+        """Numba would first import all that it can compile, which takes longer than a short command."""
+        nrt.rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 class _CacheFiles(IndexDataCacheFile):

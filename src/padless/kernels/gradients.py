@@ -3,15 +3,17 @@
 import numpy as np
 
 from padless.kernels.compiler import kernel
-from padless.kernels.maths import FLOAT, NONE, activate, exp, first_lanes, row_maximum, scratch, slope
+from padless.kernels.maths import FLOAT, NONE, activate, first_lanes, rough_exp, row_maximum, scratch, slope
 from padless.kernels.vectors import LANES, load, multiply_add, splat, store, total
 
 
 @kernel
-def cross_entropy(logits: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float) -> float:
-    """The summed loss with label smoothing. The logits are overwritten with their gradient."""
+def cross_entropy(
+    logits: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float, shares: np.ndarray
+) -> float:
+    """The summed loss. Each token has its share of the smoothing. The logits become their gradient."""
     width, loss = logits.shape[1], 0.0
-    powers, spread = scratch(1, width + LANES, FLOAT), np.float32(smoothing / width)
+    powers = scratch(1, width + LANES, FLOAT)
     for row in range(len(logits)):
         label = labels[row]
         if label == padding_id:
@@ -21,15 +23,16 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray, padding_id: int, smoot
         peak, mass, sums = row_maximum(logits, row, width), splat(0.0), splat(0.0)
         for c in range(0, width, LANES):
             logit = load(logits, row, c, width - c)
-            power = first_lanes(exp(logit - peak), width - c, 0.0)
+            power = first_lanes(rough_exp(logit - peak), width - c, 0.0)
             store(powers, 0, c, LANES, power)
-            mass, sums = mass + power, sums + logit
+            mass, sums = mass + power, multiply_add(logit, load(shares, 0, c, width - c), sums)
         right = total(load(logits, row, label, 1))
-        loss += peak + np.log(total(mass)) - (1 - smoothing) * right - spread * total(sums)
+        loss += peak + np.log(total(mass)) - (1 - smoothing) * right - smoothing * total(sums)
         share = np.float32(1) / total(mass)
         powers[0, label] -= (1 - smoothing) / share
         for c in range(0, width, LANES):
-            store(logits, row, c, width - c, multiply_add(load(powers, 0, c, LANES), share, -spread))
+            spread = load(shares, 0, c, width - c) * -smoothing
+            store(logits, row, c, width - c, multiply_add(load(powers, 0, c, LANES), share, spread))
     return loss
 
 

@@ -1,11 +1,6 @@
-"""Linear layers for running a model, in int8, bfloat16 or float32.
+"""Matrix products in int8, int16, bfloat16 or float32, on rows that `quantise` has rounded.
 
-One call quantises the inputs, multiplies, and applies scales, bias and activation while the sums are still
-in the nearest cache. Int8 weights have a scale for each output and inputs one for each row, and every row
-takes the same steps, so its result never depends on its neighbours.
-
-Before rounding to int8, each 16 columns of both the weights and the inputs are turned by the same orthogonal
-map. That leaves their products as they were, but spreads out the few huge columns of pretrained models.
+Scales, bias and activation are applied while the sums are still in the nearest cache.
 """
 
 from typing import NamedTuple
@@ -13,108 +8,129 @@ from typing import NamedTuple
 import numpy as np
 
 from padless.kernels.compiler import helper, kernel
-from padless.kernels.maths import FLOAT, activate, round_up, scratch, uninitialised
-from padless.kernels.tiles import INT8_SHIFT, MANY_REGISTERS, tile_product
-from padless.kernels.vectors import (
-    LANES,
-    absolute,
-    hadamard,
-    largest,
-    load,
-    maximum,
-    multiply_add,
-    splat,
-    store,
-)
+from padless.kernels.maths import FLOAT, NONE, activate, round_up, scratch, share, uninitialised
+from padless.kernels.quantise import DTYPES, quantise, quantise_columns, stored_width
+from padless.kernels.tiles import BLOCK, FETCHING_TILES, PANEL, TILE_ROWS, linear_tile, transpose
+from padless.kernels.vectors import LANES, as_words, holds_integers, load, multiply_add, store, to_floats
 
-DTYPES = {"int8": np.int8, "bfloat16": np.uint16, "float32": np.float32}
-TILE_ROWS, PANEL = (6, 4 * LANES) if MANY_REGISTERS else (4, LANES)
+GROUP = 4 * LANES  # outputs at a time: one panel or several
 BLOCK_BYTES = 2**18  # of inputs at a time, so that they stay in the second-level cache
-add_product = tile_product(TILE_ROWS, PANEL // LANES, fetch_ahead=True)
-add_short_product = tile_product(2, PANEL // LANES)
+ROWS_PACKED_AT_ONCE = 16 * GROUP
+ADD_TO_OUT = -1  # in place of an activation
+full_tile, pair_tile, single_tile = linear_tile(TILE_ROWS), linear_tile(2), linear_tile(1)
 
 
-class Weights(NamedTuple):
+class Quantised(NamedTuple):
+    rows: np.ndarray
+    scales: np.ndarray  # (rows, 1)
+
+
+class Packed(NamedTuple):
+    """Weights in the order that a product reads them. The outputs are filled up to whole groups."""
+
     panels: np.ndarray  # for each PANEL outputs, a row of words for each step along the inputs
-    start: np.ndarray  # what each output's sum starts from: it undoes INT8_SHIFT
-    scale: np.ndarray
+    scales: np.ndarray
     bias: np.ndarray
 
 
-def pack(weight: np.ndarray, bias: np.ndarray, precision: str) -> Weights:
-    """Lay out an (outputs, inputs) matrix in the order that the product reads it.
-
-    If the bias is longer, the matrix is filled up with zeros.
-    """
-    outputs = len(bias)
+def quantised(x: np.ndarray, precision: str, *, is_weight: bool = False, spare_rows: int = 0) -> Quantised:
+    """x may be the transpose of a float32 array."""
     dtype = np.dtype(DTYPES[precision])
-    stored, scale = quantise(np.ascontiguousarray(weight), np.empty(0, dtype), 0, outputs + -outputs % PANEL)
-    start = (
-        -INT8_SHIFT * stored.sum(1, np.int32) if precision == "int8" else np.zeros(len(stored), np.float32)
-    )
-    in_words = stored.view(np.int32).reshape(-1, PANEL, stored.shape[1] * dtype.itemsize // 4)
-    panels = scratch(len(in_words) * in_words.shape[2], PANEL, np.dtype(np.int32))
-    panels.reshape(len(in_words), -1, PANEL)[:] = in_words.swapaxes(1, 2)
-    bias = np.pad(bias, (0, len(stored) - outputs)).astype(np.float32)
-    return Weights(panels.view(dtype), start, scale, bias)
+    stored = uninitialised(len(x) + spare_rows, stored_width(x.shape[1], dtype, is_weight), dtype)
+    scales = np.zeros((len(stored), 1), np.float32)
+    stored[len(x) :] = 0
+    if x.T.flags.c_contiguous and not x.flags.c_contiguous and x.dtype == np.float32:
+        quantise_columns(x.T, is_weight, stored, scales)
+    else:
+        quantise(np.ascontiguousarray(x), is_weight, stored, scales, 0, 1)
+    return Quantised(stored, scales)
+
+
+def pack(weight: np.ndarray, bias: np.ndarray | None, precision: str, filler_bias: float = 0) -> Packed:
+    """From an (outputs, inputs) matrix."""
+    dtype, (outputs, inputs) = np.dtype(DTYPES[precision]), weight.shape
+    filled, steps = outputs + -outputs % GROUP, -(-inputs * dtype.itemsize // (4 * BLOCK)) * BLOCK
+    panels = uninitialised(filled // PANEL * steps, PANEL * 4 // dtype.itemsize, dtype)
+    packed = Packed(panels, np.empty(filled, np.float32), np.full(filled, filler_bias, np.float32))
+    packed.bias[:outputs] = 0 if bias is None else bias
+    at_once = ROWS_PACKED_AT_ONCE if weight.flags.c_contiguous else filled
+    for first in range(0, outputs, at_once):
+        some = weight[first : first + at_once]
+        stored, scales = quantised(some, precision, is_weight=True, spare_rows=-len(some) % GROUP)
+        packed.scales[first : first + at_once] = scales[:, 0]
+        _lay_out(stored, steps, panels[first // PANEL * steps :])
+    return packed
+
+
+def linear(x: Quantised, weights: Packed, out: np.ndarray, activation: int = NONE) -> np.ndarray:
+    multiply(*x, *weights, activation, out, 0, 1)
+    return out
 
 
 @kernel
-def quantise(x: np.ndarray, like: np.ndarray, shift: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """`rows` rows, the first of them x's, in whole words of `like`'s type; and each row's scale."""
-    width, is_int8 = x.shape[1], like.itemsize == 1
-    stored = np.zeros((rows, round_up(width, LANES if is_int8 else 2)), like.dtype)
-    scale, mixed = np.ones(rows, np.float32), uninitialised(1, round_up(width, LANES), FLOAT)
-    for row in range(len(x)):
-        if not is_int8:
-            for c in range(0, width, LANES):
-                store(stored, row, c, width - c, load(x, row, c, width - c))
-            continue
-        peak = splat(1e-30)
-        for c in range(0, width, LANES):
-            lanes = hadamard(load(x, row, c, width - c))
-            store(mixed, 0, c, LANES, lanes)
-            peak = maximum(peak, absolute(lanes))
-        scale[row], factor = largest(peak) / np.float32(4 * 127), np.float32(127) / largest(peak)
-        for c in range(0, width, LANES):
-            store(stored, row, c, LANES, multiply_add(load(mixed, 0, c, LANES), factor, shift))
-    return stored, scale
+def _lay_out(stored: np.ndarray, steps: int, panels: np.ndarray) -> None:
+    per_word = 4 // stored.itemsize
+    last_steps = scratch(LANES, LANES * per_word, stored.dtype)
+    for first in range(0, len(stored), LANES):
+        top, column = first // PANEL * steps, first % PANEL * per_word
+        for k in range(0, steps, LANES):
+            if k + LANES <= steps:
+                transpose(stored, (first, k * per_word), panels, (top + k, column))
+                continue
+            transpose(stored, (first, k * per_word), last_steps, (0, 0))
+            for r in range(steps - k):
+                for c in range(LANES * per_word):
+                    panels[top + k + r, column + c] = last_steps[r, c]
 
 
 @helper
-def _tile(sums: np.ndarray, inputs: np.ndarray, row: int, rows: int, first: int, w: Weights) -> None:
-    """The sums of `rows` rows from `row` on, for the panel of outputs that starts at `first`."""
-    steps = inputs.shape[1] * inputs.itemsize // 4
-    top = first // PANEL * steps
-    if rows > 2:
-        add_product(sums, w.start, inputs, w.panels, (0, row, top, 0, first), steps)
-    else:
-        add_short_product(sums, w.start, inputs, w.panels, (0, row, top, 0, first), steps)
+def _tiles(
+    sums: np.ndarray, inputs: np.ndarray, row: int, panels: np.ndarray, group: int, steps: int
+) -> None:
+    """The sums of a tile's rows for one group of outputs."""
+    rows, group_steps = len(inputs) - row, GROUP // PANEL * steps
+    ahead = (group + 1) * group_steps + row // TILE_ROWS % FETCHING_TILES * (group_steps // FETCHING_TILES)
+    for panel in range(GROUP // PANEL):
+        top = group * group_steps + panel * steps
+        at = row, panel * PANEL, top, ahead + panel * (steps // FETCHING_TILES), steps // BLOCK
+        if rows > 2:
+            full_tile(sums, inputs, panels, at)
+        elif rows == 2:
+            pair_tile(sums, inputs, panels, at)
+        else:
+            single_tile(sums, inputs, panels, at)
 
 
 @kernel
-def linear(
-    x: np.ndarray,
+def multiply(
+    inputs: np.ndarray,
+    input_scales: np.ndarray,
     panels: np.ndarray,
-    start: np.ndarray,
-    scale: np.ndarray,
+    scales: np.ndarray,
     bias: np.ndarray,
     activation: int,
     out: np.ndarray,
+    part: int,
+    parts: int,
 ) -> None:
-    """`out = activation(x @ weight.T + bias)`. The weights come unpacked, which Numba takes in faster."""
-    w, width = Weights(panels, start, scale, bias), out.shape[1]
-    sums = scratch(TILE_ROWS, PANEL, start.dtype)
-    block = round_up(BLOCK_BYTES // (x.shape[1] * panels.itemsize) + 1, TILE_ROWS)
-    for top in range(0, len(x), block):
-        count = min(block, len(x) - top)
-        inputs, row_scale = quantise(x[top : top + count], panels[0], INT8_SHIFT, round_up(count, TILE_ROWS))
-        for first in range(0, width, PANEL):
-            for row in range(0, count, TILE_ROWS):
-                rows = min(TILE_ROWS, count - row)
-                _tile(sums, inputs, row, rows, first, w)
-                for c in range(0, min(PANEL, width - first), LANES):
-                    scales, biases = load(scale, 0, first + c, LANES), load(bias, 0, first + c, LANES)
-                    for r in range(rows):
-                        y = multiply_add(load(sums, r, c, LANES), scales * row_scale[row + r], biases)
-                        store(out, top + row + r, first + c, width - first - c, activate(y, activation))
+    """`out = activation(inputs @ weight.T + bias)`. Threads share out the outputs."""
+    rows, width = out.shape
+    steps, sums = len(panels) * PANEL // len(scales), uninitialised(TILE_ROWS, GROUP, FLOAT)
+    block = round_up(rows // (inputs.nbytes // BLOCK_BYTES + 1) + 1, TILE_ROWS)
+    for top in range(0, rows, block):
+        for group in share(len(scales) // GROUP, part, parts):
+            first = group * GROUP
+            for row in range(top, min(top + block, rows), TILE_ROWS):
+                _tiles(sums, inputs, row, panels, group, steps)
+                for c in range(first, min(first + GROUP, width), LANES):
+                    scale, shift = load(scales, 0, c, LANES), load(bias, 0, c, LANES)
+                    for r in range(row, min(row + TILE_ROWS, rows)):
+                        y = load(sums, r - row, c - first, LANES)
+                        y = to_floats(as_words(y)) if holds_integers(panels) else y
+                        y = multiply_add(y, scale * input_scales[r, 0], shift)
+                        y = (
+                            y + load(out, r, c, width - c)
+                            if activation == ADD_TO_OUT
+                            else activate(y, activation)
+                        )
+                        store(out, r, c, width - c, y)

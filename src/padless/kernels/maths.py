@@ -24,22 +24,34 @@ from padless.kernels.vectors import (
 Lanes = Any  # a vector, which exists only inside a kernel
 FLOAT = np.dtype(np.float32)
 
-ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "silu": 3, "tanh": 4, "rough gelu": 5}
-NONE, RELU, GELU, SILU, TANH, ROUGH_GELU = ACTIVATIONS.values()
+ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "silu": 3, "tanh": 4, "rough gelu": 5, "gelu_tanh": 6}
+NONE, RELU, GELU, SILU, TANH, ROUGH_GELU, TANH_GELU = ACTIVATIONS.values()
 
-POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(6, -1, -1))  # of 2**x
+# Both give 2**x from -1/2 to 1/2. The second is fitted to the relative error.
+POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(6, -1, -1))
+ROUGH_POWER_SERIES = (0.0096005346, 0.05591772, 0.2402372, 0.69312189, 1.0)
 # Abramowitz and Stegun's formula 7.1.26 for erfc, good to 1.5e-7.
 ERFC_SCALE, ERFC_SERIES = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
 # The normal distribution from -4 to 4 as 1/2 + x p(x²), good to 2e-4: finer than int8 or bfloat16 can show.
 _POINTS = 4 * np.cos(np.linspace(0.01, math.pi / 2 - 0.01, 64))
 _HEIGHTS = [math.erf(x / 2**0.5) / 2 for x in _POINTS]
 NORMAL_SERIES = tuple(np.linalg.lstsq(_POINTS[:, None] ** np.arange(13, 0, -2), _HEIGHTS)[0].tolist())
+GELU_LINEAR, GELU_CUBIC = (
+    (8 / math.pi) ** 0.5,
+    0.044715 * (8 / math.pi) ** 0.5,
+)  # of the tanh form, as a sigmoid
 LOG2_E = math.log2(math.e)
 
 
 @helper
 def round_up(count: int, multiple: int) -> int:
     return (count + multiple - 1) // multiple * multiple
+
+
+@helper
+def share(count: int, part: int, parts: int) -> range:
+    """One thread's part of `range(count)`."""
+    return range(count * part // parts, count * (part + 1) // parts)
 
 
 @kernel
@@ -66,13 +78,23 @@ def polynomial(x: Lanes, series: tuple[float, ...]) -> Lanes:
 
 
 @helper
-def exp(x: Lanes) -> Lanes:
-    """For x at most 0. Below -88 it is exactly 0."""
+def _exp(x: Lanes, series: tuple[float, ...]) -> Lanes:
     power = maximum(x * LOG2_E, -127.0)
     rounded = power + (ROUNDER + 127)  # its low bits are now the exponent of 2**round(power)
-    return polynomial(power - (rounded - (ROUNDER + 127)), POWER_SERIES) * as_floats(
-        as_words(rounded) * 2**23
-    )
+    fraction = power - (rounded - (ROUNDER + 127))
+    return polynomial(fraction, series) * as_floats(as_words(rounded) * 2**23)
+
+
+@helper
+def exp(x: Lanes) -> Lanes:
+    """For x at most 0. Below -88 it is exactly 0."""
+    return _exp(x, POWER_SERIES)
+
+
+@helper
+def rough_exp(x: Lanes) -> Lanes:
+    """The same, good to 4e-6."""
+    return _exp(x, ROUGH_POWER_SERIES)
 
 
 @helper
@@ -99,6 +121,8 @@ def activate(x: Lanes, activation: int) -> Lanes:
         return if_greater(x, -4.0, x * multiply_add(near, polynomial(near * near, NORMAL_SERIES), 0.5), 0.0)
     if activation == GELU:
         return x * _normal_below(x)
+    if activation == TANH_GELU:
+        return x * _sigmoid(x * multiply_add(x * x, GELU_CUBIC, GELU_LINEAR))
     return x * _sigmoid(x) if activation == SILU else multiply_add(_sigmoid(x * 2.0), 2.0, -1.0)
 
 
@@ -109,8 +133,11 @@ def slope(x: Lanes, activation: int) -> Lanes:
         return if_greater(x, 0.0, 1.0, 0.0)
     if activation == GELU:
         return multiply_add(x * (2 * math.pi) ** -0.5, exp(x * x * -0.5), _normal_below(x))
-    share = _sigmoid(x if activation == SILU else x * 2.0)
-    return share * multiply_add(x, 1.0 - share, 1.0) if activation == SILU else share * (1.0 - share) * 4.0
+    if activation == TANH_GELU:
+        gate = _sigmoid(x * multiply_add(x * x, GELU_CUBIC, GELU_LINEAR))
+        return gate * multiply_add(x * multiply_add(x * x, 3 * GELU_CUBIC, GELU_LINEAR), 1.0 - gate, 1.0)
+    gate = _sigmoid(x if activation == SILU else x * 2.0)
+    return gate * multiply_add(x, 1.0 - gate, 1.0) if activation == SILU else gate * (1.0 - gate) * 4.0
 
 
 @helper

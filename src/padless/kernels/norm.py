@@ -3,7 +3,7 @@
 import numpy as np
 
 from padless.kernels.compiler import helper, kernel
-from padless.kernels.maths import Lanes, first_lanes
+from padless.kernels.maths import Lanes, first_lanes, share
 from padless.kernels.vectors import (
     LANES,
     count_from,
@@ -39,12 +39,14 @@ def dropout(x: np.ndarray, rate: float, seed: int, out: np.ndarray) -> None:
 
 
 @helper
-def _moments(x: np.ndarray, row: int, epsilon: float) -> tuple[float, float]:
-    """A row's mean, and one over its standard deviation."""
-    width, sums, squares = x.shape[1], splat(0.0), splat(0.0)
-    for c in range(0, width, LANES):
-        sums = sums + load(x, row, c, width - c)
-    mean = total(sums) * np.float32(1 / width)
+def _moments(x: np.ndarray, row: int, epsilon: float, is_centred: bool) -> tuple[np.float32, np.float32]:
+    """A row's mean, and one over its standard deviation. An RMS norm takes the mean for zero."""
+    width, mean, squares = x.shape[1], np.float32(0), splat(0.0)
+    if is_centred:
+        sums = splat(0.0)
+        for c in range(0, width, LANES):
+            sums = sums + load(x, row, c, width - c)
+        mean = total(sums) * np.float32(1 / width)
     for c in range(0, width, LANES):
         centred = first_lanes(load(x, row, c, width - c) - mean, width - c, 0.0)
         squares = multiply_add(centred, centred, squares)
@@ -63,19 +65,22 @@ def add_norm(
     weight: np.ndarray,
     bias: np.ndarray,
     epsilon: float,
+    is_centred: bool,
     summed: np.ndarray,
     out: np.ndarray,
+    part: int,
+    parts: int,
 ) -> None:
     """`summed = x + dropout(update)` and `out = norm(summed)`. With an empty update, pass x as `summed`."""
     width, moments = x.shape[1], np.empty((ROWS_AT_ONCE, 2), np.float32)
-    for top in range(0, len(x), ROWS_AT_ONCE):
-        bottom = min(top + ROWS_AT_ONCE, len(x))
+    for block in share(-(-len(x) // ROWS_AT_ONCE), part, parts):
+        top, bottom = block * ROWS_AT_ONCE, min((block + 1) * ROWS_AT_ONCE, len(x))
         for row in range(top, min(bottom, len(update))):
             for c in range(0, width, LANES):
                 added, kept = load(update, row, c, width - c), _kept(rate, seed, row * width + c)
                 store(summed, row, c, width - c, multiply_add(added, kept, load(x, row, c, width - c)))
         for row in range(top, bottom):
-            moments[row - top, 0], moments[row - top, 1] = _moments(summed, row, epsilon)
+            moments[row - top, 0], moments[row - top, 1] = _moments(summed, row, epsilon, is_centred)
         for row in range(top, bottom):
             for c in range(0, width, LANES):
                 standard = (load(summed, row, c, width - c) - moments[row - top, 0]) * moments[row - top, 1]
@@ -90,6 +95,7 @@ def add_norm_backward(
     seed: int,
     weight: np.ndarray,
     epsilon: float,
+    is_centred: bool,
     grad_summed: np.ndarray,
     grad_out: np.ndarray,
     grad_x: np.ndarray,
@@ -101,7 +107,7 @@ def add_norm_backward(
     for top in range(0, len(summed), ROWS_AT_ONCE):
         bottom = min(top + ROWS_AT_ONCE, len(summed))
         for row in range(top, bottom):
-            moments[row - top, 0], moments[row - top, 1] = _moments(summed, row, epsilon)
+            moments[row - top, 0], moments[row - top, 1] = _moments(summed, row, epsilon, is_centred)
         for row in range(top, bottom):
             shift, stretch = splat(0.0), splat(0.0)
             for c in range(0, width, LANES):
@@ -112,7 +118,8 @@ def add_norm_backward(
                 store(grad_affine, 1, c, n, grad + load(grad_affine, 1, c, n))
                 grad = grad * load(weight, 0, c, n)
                 shift, stretch = shift + grad, multiply_add(grad, standard, stretch)
-            moments[row - top, 2], moments[row - top, 3] = total(shift) / width, total(stretch) / width
+            moments[row - top, 2] = total(shift) / width if is_centred else 0
+            moments[row - top, 3] = total(stretch) / width
         for row in range(top, bottom):
             r = row - top
             for c in range(0, width, LANES):

@@ -45,8 +45,8 @@ def _has_arm_dot_products() -> bool:
     )
 
 
-def int8_instructions() -> str:
-    """The best instructions for int8 products. All of them give the same integers."""
+def integer_instructions() -> str:
+    """The best instructions for products of int8 and int16."""
     names = {
         "avx512vnni": "AVX-512 VNNI",
         "avxvnni": "AVX-VNNI",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic
 
-from padless.core.ops import T
+from padless.model.ops import T
 
 
 @dataclass(slots=True)

@@ -1,171 +1,199 @@
-"""The innermost loop of every matrix product: one tile of sums held in registers.
-
-A step multiplies 32-bit words, each of which holds one float32, two bfloat16 or four int8. This file is the
-only one that names an instruction set.
-"""
+"""The innermost loops of the matrix products: one tile of sums, held in registers."""
 
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from padless.kernels import processor
-from padless.kernels.vectors import (
-    FLOATS,
-    I8,
-    I16,
-    I32,
-    I64,
-    LANES,
-    WORDS,
-    address,
-    call,
-    fused_multiply_add,
-    repeat,
-    shuffle,
-)
+from padless.kernels.steps import MANY_REGISTERS, NARROW_SUMS, STEPS, widen
+from padless.kernels.vectors import FLOATS, I8, I32, I64, LANES, WORDS, address, call, repeat, shuffle
 
-INT8_INSTRUCTIONS = processor.int8_instructions()
-# VNNI multiplies unsigned bytes by signed ones, so there the inputs are stored with this added.
-INT8_SHIFT = 128 if "VNNI" in INT8_INSTRUCTIONS else 0
-MANY_REGISTERS = processor.has("avx512f")
+TILE_ROWS, PANEL = (6, 4 * LANES) if MANY_REGISTERS else (4, LANES)  # a linear layer's rows and outputs
+BLOCK = 8  # steps. Rows are filled up to whole blocks, and narrow sums are widened after each
+FETCHING_TILES = 4  # this many tiles share the job of asking memory for the weights that come next
 
 
-def _by_register(builder: Any, lanes: int, emit: Any, *vectors: Any) -> Any:
-    """Apply an instruction that takes `lanes` words to each piece of the vectors."""
-    pieces = [
-        emit(*(shuffle(builder, vector, vector, range(start, start + lanes)) for vector in vectors))
-        for start in range(0, LANES, lanes)
-    ]
-    while len(pieces) > 1:
-        lanes *= 2
-        pieces = [shuffle(builder, pieces[i], pieces[i + 1], range(lanes)) for i in range(0, len(pieces), 2)]
-    return pieces[0]
+def _moved(builder: IRBuilder, pointer: Value, words: Value | int, kind: ir.Type = I32) -> Value:
+    """A pointer to the `kind` that lies this many words further on."""
+    distance = I64(words) if isinstance(words, int) else words
+    return builder.bitcast(
+        builder.gep(builder.bitcast(pointer, I32.as_pointer()), [distance]), kind.as_pointer()
+    )
 
 
-def _int8_step(builder: Any, sums: Any, a: Any, b: Any) -> Any:
-    def as_bytes(vector: Any) -> Any:
-        return builder.bitcast(vector, ir.VectorType(I8, 4 * vector.type.count))
-
-    def vnni(sums: Any, a: Any, b: Any) -> Any:
-        return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}", sums.type, sums, a, b)
-
-    def avx2(sums: Any, a: Any, b: Any) -> Any:
-        # With a's sign moved to b, two products sum to at most 2 * 127², which 16 bits hold unsaturated.
-        a, b, shorts = as_bytes(a), as_bytes(b), ir.VectorType(I16, 16)
-        size, signed = (call(builder, "llvm.x86.avx2.psign.b", a.type, x, a) for x in (a, b))
-        pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, size, signed)
-        return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, shorts(1)))
-
-    def neon(sums: Any, a: Any, b: Any) -> Any:
-        return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, sums, as_bytes(b), as_bytes(a))
-
-    def portable(sums: Any, a: Any, b: Any) -> Any:
-        for shift in 0, 8, 16, 24:
-            left, right = (builder.ashr(builder.shl(x, WORDS(shift)), WORDS(24)) for x in (a, b))
-            sums = builder.add(sums, builder.mul(left, right))
-        return sums
-
-    lanes, emit = {
-        "AVX-512 VNNI": (16, vnni),
-        "AVX-VNNI": (8, vnni),
-        "AVX2": (8, avx2),
-        "NEON dot product": (4, neon),
-        "portable": (16, portable),
-    }[INT8_INSTRUCTIONS]
-    return _by_register(builder, lanes, emit, sums, a, b)
+def _load(builder: IRBuilder, pointer: Value, words: Value | int, kind: ir.Type = I32) -> Value:
+    return builder.load(_moved(builder, pointer, words, kind), align=1)
 
 
-def _bfloat16_step(builder: Any, sums: Any, a: Any, b: Any) -> Any:
-    if processor.native_bfloat16():
-        return call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, sums, a, b)
-    sums = _float32_step(builder, sums, *(builder.and_(x, WORDS(-0x10000)) for x in (a, b)))
-    return _float32_step(builder, sums, *(builder.shl(x, WORDS(16)) for x in (a, b)))
+def _store(builder: IRBuilder, pointer: Value, words: int, vector: Value) -> None:
+    builder.store(vector, _moved(builder, pointer, words, vector.type), align=1)
 
 
-def _float32_step(builder: Any, sums: Any, a: Any, b: Any) -> Any:
-    return fused_multiply_add(builder, builder.bitcast(a, FLOATS), builder.bitcast(b, FLOATS), sums)
+class _Sums:
+    """A register for each row and each vector of columns."""
+
+    def __init__(self, builder: IRBuilder, rows: int, width: int, dtype: types.Type) -> None:
+        self.builder, self.step, self.columns = builder, STEPS[dtype], range(0, width, LANES)
+        self.kind = WORDS if dtype in (types.int8, types.int16) else FLOATS
+        self.registers = {
+            (r, c): cgutils.alloca_once(builder, self.kind) for r in range(rows) for c in self.columns
+        }
+
+    def __getitem__(self, place: tuple[int, int]) -> Value:
+        return self.builder.load(self.registers[place])
+
+    def __setitem__(self, place: tuple[int, int], vector: Value) -> None:
+        self.builder.store(vector, self.registers[place])
+
+    def add(self, inputs: list[Value], weights: Value) -> None:
+        """One step, from pointers to a word for each row and to a word for each column."""
+        vectors = {c: _load(self.builder, weights, c, WORDS) for c in self.columns}
+        for r, pointer in enumerate(inputs):
+            word = repeat(self.builder, _load(self.builder, pointer, 0))
+            for c in self.columns:
+                self[r, c] = self.step(self.builder, self[r, c], word, vectors[c])
 
 
-STEPS = {types.int8: _int8_step, types.uint16: _bfloat16_step, types.float32: _float32_step}
-
-
-def _vector_at(context: Any, builder: Any, kind: Any, array: Any, row: Any, column: Any, held: Any) -> Any:
-    return builder.bitcast(address(context, builder, kind, array, row, column), held.as_pointer())
-
-
-def tile_product(rows: int, vectors: int, *, fetch_ahead: bool = False) -> Any:
-    """A product for tiles of `rows` by `vectors * 16`. Every array must hold whole tiles.
-
-    With `fetch_ahead`, the tiles that use some rows of b each ask memory for a part of the rows that follow.
-    """
-    columns = range(0, vectors * LANES, LANES)
+def linear_tile(rows: int) -> Any:
+    """A product of this many quantised rows with one panel of weights."""
 
     @intrinsic
-    def add_product(_: Any, out: Any, start: Any, a: Any, b: Any, places: Any, steps: Any) -> Any:
-        """With `places` (r, i, k, c, s), and counting in words:
+    def multiply(_: Any, out: Any, inputs: Any, panels: Any, at: Any) -> Any:
+        """With `at` (row, column, top, ahead, blocks): `out[:, column:] = inputs[row:] @ panels[top:]`.
 
-        `out[r:, c:] = start[r:, s:] + a[i:, :steps] @ b[k : k + steps, c:]`. `start` may be a single row.
+        Past the last input, that one is repeated. Memory is asked for some of `panels[ahead:]`.
         """
-        per_word = 32 // a.dtype.bitwidth
-        held = WORDS if a.dtype == types.int8 else FLOATS
+        has_starts = inputs.dtype == types.int8  # a word after each run of steps; see `quantise`
+        is_narrow = has_starts and NARROW_SUMS
 
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            out_row, a_row, b_row, column, start_column = cgutils.unpack_tuple(builder, args[4])
+        def generate(context: Any, builder: IRBuilder, _: Any, args: Any) -> None:
+            row, column, top, ahead, blocks = cgutils.unpack_tuple(builder, args[3])
+            last = builder.sub(
+                builder.extract_value(context.make_array(inputs)(context, builder, args[1]).shape, 0), I64(1)
+            )
+            numbers = [
+                call(builder, "llvm.smin.i64", I64, builder.add(row, I64(r)), last) for r in range(rows)
+            ]
+            left = [address(context, builder, inputs, args[1], number, I64(0)) for number in numbers]
+            right, soon = (address(context, builder, panels, args[2], k, I64(0)) for k in (top, ahead))
+            results = [address(context, builder, out, args[0], I64(r), column) for r in range(rows)]
+            sums = _Sums(builder, rows, PANEL, inputs.dtype)
 
-            def at(arg: int, row: Any, down: int, column: Any, along: int, holding: Any = held) -> Any:
-                row, column = builder.add(row, I64(down)), builder.add(column, I64(along))
-                if arg >= 2:  # a and b
-                    column = builder.mul(column, I64(per_word))
-                return _vector_at(context, builder, signature.args[arg], args[arg], row, column, holding)
+            def start_from(word: Value) -> None:
+                for r, c in sums.registers:
+                    sums[r, c] = (
+                        repeat(builder, _load(builder, left[r], word)) if has_starts else sums.kind(None)
+                    )
 
-            sums = {
-                (r, c): cgutils.alloca_once_value(
-                    builder, builder.load(at(1, out_row, r, start_column, c), align=1)
+            if is_narrow:
+                for r, c in sums.registers:
+                    _store(builder, results[r], c, WORDS(None))
+            else:
+                start_from(builder.mul(blocks, I64(BLOCK)))
+            with cgutils.for_range(builder, blocks) as block:
+                first = builder.mul(block.index, I64(BLOCK + 1 if is_narrow else BLOCK))
+                words = [_moved(builder, pointer, first) for pointer in left]
+                weights = _moved(builder, right, builder.mul(block.index, I64(BLOCK * PANEL)))
+                fetched = _moved(
+                    builder, soon, builder.mul(block.index, I64(BLOCK * PANEL // FETCHING_TILES))
                 )
-                for r in range(rows)
-                for c in columns
-            }
-            with cgutils.for_range(builder, args[5]) as step:
-                k = builder.add(b_row, step.index)
-                right = {c: builder.load(at(3, k, 0, column, c, WORDS), align=1) for c in columns}
-                if fetch_ahead:
-                    part = builder.urem(builder.udiv(a_row, I64(rows)), I64(vectors))
-                    soon = at(3, builder.add(k, args[5]), 0, builder.mul(part, I64(LANES)), 0, I8)
-                    call(builder, "llvm.prefetch.p0", ir.VoidType(), soon, I32(0), I32(2), I32(1))
-                for r in range(rows):
-                    left = repeat(builder, builder.load(at(2, a_row, r, step.index, 0, I32), align=1))
-                    for c in columns:
-                        builder.store(
-                            STEPS[a.dtype](builder, builder.load(sums[r, c]), left, right[c]), sums[r, c]
+                if is_narrow:
+                    start_from(builder.add(first, I64(BLOCK)))
+                for k in range(BLOCK):
+                    if (word := k * PANEL // FETCHING_TILES) % LANES == 0:
+                        line = _moved(builder, fetched, word, I8)
+                        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+                    sums.add(
+                        [_moved(builder, pointer, k) for pointer in words],
+                        _moved(builder, weights, k * PANEL),
+                    )
+                if is_narrow:
+                    for r, c in sums.registers:
+                        _store(
+                            builder,
+                            results[r],
+                            c,
+                            widen(builder, _load(builder, results[r], c, WORDS), sums[r, c]),
                         )
-            for (r, c), held_sum in sums.items():
-                builder.store(builder.load(held_sum), at(0, out_row, r, column, c), align=1)
+            if not is_narrow:
+                for r, c in sums.registers:
+                    _store(builder, results[r], c, sums[r, c])
 
-        return types.none(out, start, a, b, types.UniTuple(types.intp, 5), types.intp), generate
+        return types.none(out, inputs, panels, types.UniTuple(types.intp, 5)), generate
 
-    return add_product
+    return multiply
+
+
+ATTENTION_ROWS = 8 if MANY_REGISTERS else 4
 
 
 @intrinsic
-def transpose(_: Any, source: Any, start: Any, out: Any) -> Any:
-    """`out[start : start + 16, :16] = source[:16, start : start + 16].T`, in float32."""
+def attention_tile(_: Any, out: Any, start: Any, a: Any, b: Any, at: Any) -> Any:
+    """With `at` (row, column, steps), for one tile of float32: `out = start + a[:, :steps] @ b[:steps]`.
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        places = [
-            _vector_at(context, builder, source, args[0], I64(r), args[1], FLOATS) for r in range(LANES)
-        ]
-        rows = [builder.load(place, align=1) for place in places]
-        half = LANES // 2
-        riffles = [[start + n // 2 + n % 2 * LANES for n in range(LANES)] for start in (0, half)]
-        for _ in range(4):  # four perfect shuffles of 256 numbers swap their row and column bits
-            rows = [
-                shuffle(builder, rows[r], rows[r + half], picks) for r in range(half) for picks in riffles
+    Every array must hold whole tiles. `start` may be a single row, and `a` may be transposed.
+    """
+
+    def generate(context: Any, builder: IRBuilder, _: Any, args: Any) -> None:
+        row, column, steps = cgutils.unpack_tuple(builder, args[4])
+        rows = [builder.add(row, I64(r)) for r in range(ATTENTION_ROWS)]
+        sums = _Sums(builder, ATTENTION_ROWS, LANES, types.float32)
+        for r, number in enumerate(rows):
+            sums[r, 0] = _load(builder, address(context, builder, start, args[1], number, column), 0, FLOATS)
+        with cgutils.for_range(builder, steps) as step:
+            words = [address(context, builder, a, args[2], number, step.index) for number in rows]
+            sums.add(words, address(context, builder, b, args[3], step.index, column))
+        for r, number in enumerate(rows):
+            _store(builder, address(context, builder, out, args[0], number, column), 0, sums[r, 0])
+
+    return types.none(out, start, a, b, types.UniTuple(types.intp, 3)), generate
+
+
+@intrinsic
+def transpose(_: Any, source: Any, origin: Any, out: Any, to: Any) -> Any:
+    """The 16 by 16 words from `source[origin]` on, transposed, go to `out[to]` and on. `to` counts in items.
+
+    It works on four rows at a time, within groups of four lanes, which is cheap on every processor.
+    """
+
+    def generate(context: Any, builder: IRBuilder, _: Any, args: Any) -> None:
+        def rows(kind: Any, array: Value, corner: Value) -> list[Value]:
+            row, column = cgutils.unpack_tuple(builder, corner)
+            return [
+                address(context, builder, kind, array, builder.add(row, I64(r)), column) for r in range(LANES)
             ]
-        for r, row in enumerate(rows):
-            place = _vector_at(context, builder, out, args[2], builder.add(args[1], I64(r)), I64(0), FLOATS)
-            builder.store(row, place, align=1)
 
-    return types.none(source, types.intp, out), generate
+        def joined(first: Value, second: Value) -> Value:
+            return shuffle(builder, first, second, range(2 * first.type.count))
+
+        def mixed(a: Value, b: Value, picks: list[int]) -> Value:
+            return shuffle(builder, a, b, [group + pick for group in range(0, LANES, 4) for pick in picks])
+
+        sources, targets = rows(source, args[0], args[1]), rows(out, args[2], args[3])
+        four = ir.VectorType(ir.FloatType(), 4)
+        for column in range(0, LANES, 4):
+            pieces = [_load(builder, pointer, column, four) for pointer in sources]
+            a, b, c, d = (
+                joined(joined(pieces[r], pieces[r + 4]), joined(pieces[r + 8], pieces[r + 12]))
+                for r in range(4)
+            )
+            for k in 0, 2:
+                top, bottom = (mixed(*pair, [k, 16 + k, k + 1, 17 + k]) for pair in ((a, b), (c, d)))
+                _store(builder, targets[column + k], 0, mixed(top, bottom, [0, 1, 16, 17]))
+                _store(builder, targets[column + k + 1], 0, mixed(top, bottom, [2, 3, 18, 19]))
+
+    corner = types.UniTuple(types.intp, 2)
+    return types.none(source, corner, out, corner), generate
+
+
+@intrinsic
+def store_word(_: Any, array: Any, row: Any, column: Any, word: Any) -> Any:
+    """Write 32 bits from `array[row, column]` on, whatever the array holds."""
+
+    def generate(context: Any, builder: IRBuilder, _: Any, args: Any) -> None:
+        _store(builder, address(context, builder, array, *args[:3]), 0, builder.trunc(args[3], I32))
+
+    return types.none(array, types.intp, types.intp, types.int64), generate

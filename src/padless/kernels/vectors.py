@@ -125,6 +125,26 @@ def _hadamard(builder: Any, a: Any) -> Any:
     return a
 
 
+def _pair_totals(builder: Any, a: Any) -> Any:
+    for distance in 8, 4, 1:
+        partner = shuffle(builder, a, a, [n ^ distance for n in range(LANES)])
+        a = builder.fadd(a, partner) if a.type == FLOATS else builder.add(a, partner)
+    return a
+
+
+def _four_totals(builder: Any, *vectors: Any) -> Any:
+    def add(a: Any, b: Any, first: list[int], second: list[int]) -> Any:
+        return builder.fadd(shuffle(builder, a, b, first), shuffle(builder, a, b, second))
+
+    a, b, c, d = (add(one, one, [*range(8)], [*range(8, 16)]) for one in vectors)
+    neighbours = [0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15]
+    halves = add(add(a, b, *neighbours), add(c, d, *neighbours), *neighbours)
+    totals = add(halves, halves, [0, 1, 2, 3], [4, 5, 6, 7])
+    return shuffle(builder, totals, totals, [n % 4 for n in range(LANES)])
+
+
+pair_totals = _lanewise(_pair_totals, 1)  # in each lane, the sum of lanes 0, 1, 4, 5... or of 2, 3, 6, 7...
+four_totals = _lanewise(_four_totals, 4)  # of four vectors, in the first four lanes
 hadamard = _lanewise(_hadamard, 1)  # four times an orthogonal map that mixes all lanes equally
 splat = _lanewise(lambda _, a: a, 1)
 absolute = _lanewise(lambda builder, a: call(builder, "llvm.fabs.v16f32", FLOATS, a), 1)
@@ -142,6 +162,9 @@ to_floats = _lanewise(lambda builder, a: builder.sitofp(a, FLOATS), 1, floats)
 to_words = _lanewise(lambda builder, a: builder.fptosi(a, WORDS), 1, words)
 xor_shift = _lanewise(lambda builder, a, bits: builder.xor(a, builder.lshr(a, bits)), 2)
 
+first_word = _lanewise(lambda builder, a: builder.extract_element(a, I32(0)), 1, types.int32)
+third_word = _lanewise(lambda builder, a: builder.extract_element(a, I32(2)), 1, types.int32)
+
 ROUNDER = 1.5 * 2**23  # adding it to a small float leaves the nearest whole number in the low bits
 
 
@@ -155,9 +178,9 @@ def _from_float32(builder: Any, dtype: Any, vector: Any) -> Any:
     if dtype == types.uint16:
         rounded = builder.lshr(builder.add(builder.bitcast(vector, WORDS), WORDS(0x8000)), WORDS(16))
         return builder.trunc(rounded, ir.VectorType(I16, LANES))
-    if dtype == types.int8:
+    if dtype in (types.int8, types.int16):
         rounded = builder.bitcast(builder.fadd(vector, FLOATS(ROUNDER)), WORDS)
-        return builder.trunc(rounded, ir.VectorType(I8, LANES))
+        return builder.trunc(rounded, ir.VectorType(ir.IntType(dtype.bitwidth), LANES))
     return vector
 
 
@@ -210,3 +233,10 @@ def store(_: Any, array: Any, row: Any, column: Any, count: Any, vector: Any) ->
                 call(builder, f"llvm.masked.store.{name}", ir.VoidType(), stored, pointer, I32(1), wanted)
 
     return types.none(array, types.intp, types.intp, types.intp, floats), generate
+
+
+@intrinsic
+def holds_integers(_: Any, array: Any) -> Any:
+    """Known when a kernel is compiled. Those that stand for bfloat16 do not count."""
+    answer = isinstance(array.dtype, types.Integer) and array.dtype.signed
+    return types.boolean(array), lambda *_: ir.IntType(1)(answer)

@@ -1,4 +1,4 @@
-"""The whole models. The tasks run them through `core.wiring`."""
+"""The whole models. The tasks run them through `model.wiring`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,12 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from padless.core import settings as s
-from padless.core import wiring
-from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.errors import PadlessError
-from padless.core.layouts import PackedLayout
-from padless.core.packing import Packed
+from padless.checkpoint import Checkpoint, Folder
+from padless.errors import PadlessError
+from padless.model import settings as s
+from padless.model import wiring
+from padless.model.layouts import PackedLayout
+from padless.model.packing import Packed
 from padless.numpy.layers import Decoder, Encoder, TokenEmbedding
 from padless.numpy.parts import Linear, OutputTable, Pool, Table, no_dropout
 from padless.numpy.weights import Weights
@@ -86,9 +86,9 @@ class SeriesEncoder:
 Network: TypeAlias = Transformer | TextEncoder | SeriesEncoder
 
 
-def from_checkpoint(saved: Checkpoint, folder: Folder, precision: str) -> Network:
+def from_checkpoint(saved: Checkpoint, folder: Folder, precision: str, threads: int = 1) -> Network:
     """The matrices are packed for the products. All other weights stay where the checkpoint has them."""
-    weights = Weights(saved, folder, precision)
+    weights = Weights(saved, folder, precision, threads)
     network: Network
     match settings := saved.settings:
         case s.TransformerSettings():

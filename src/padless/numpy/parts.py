@@ -1,16 +1,22 @@
 """The small parts that layers are made of. They take and give float32 arrays of (tokens, width)."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from padless.core.layouts import Layout, PackedLayout
-from padless.core.settings import BlockSettings, EmbeddingSettings, TextEncoderSettings
 from padless.kernels import gradients, linear, norm, pooling, top
-from padless.kernels.maths import ACTIVATIONS
-from padless.kernels.positions import look_up_sinusoids
+from padless.kernels.maths import ACTIVATIONS, NONE
+from padless.kernels.quantise import quantise, stored_width
 from padless.kernels.residual import Sum
+from padless.model.layouts import Layout, PackedLayout
+from padless.model.position_tables import look_up_sinusoids
+from padless.model.settings import BlockSettings, EmbeddingSettings, TextEncoderSettings
+from padless.numpy.recording import Placeholder, Recording, launch, rows_like
 from padless.numpy.weights import Weights
 
-ROWS_OF_LOGITS = 256  # at once, for a loss
+ROWS_OF_LOGITS = 64  # at once, so that they stay in the cache
+ROWS_TO_READ_WEIGHTS = 4  # reading a matrix takes about as long as multiplying this many rows by it
+NO_UPDATE = np.zeros((0, 0), np.float32)
 
 
 def no_dropout(x: np.ndarray) -> np.ndarray:
@@ -29,9 +35,25 @@ class Linear:
         self.activation = ACTIVATIONS[activation]
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        out = np.empty((len(x), self.outputs), np.float32)
-        linear.linear(x, *self.packed, self.activation, out)
-        return out
+        return _product(x, self.packed, self.outputs, self.activation)
+
+
+def _product(x: np.ndarray, weights: linear.Packed, outputs: int, activation: int = NONE) -> np.ndarray:
+    dtype = weights.panels.dtype
+    derived = x.derived if isinstance(x, Placeholder) else {}
+    if dtype.name not in derived:  # the query, the key and the value share one
+        derived[dtype.name] = rows_like(x, stored_width(x.shape[1], dtype, False), dtype), rows_like(x, 1)
+        launch(quantise, x, False, *derived[dtype.name])
+    out, size = rows_like(x, outputs), weights.panels.nbytes
+    launch(
+        linear.multiply,
+        *derived[dtype.name],
+        *weights,
+        activation,
+        out,
+        work=(ROWS_TO_READ_WEIGHTS * size, size),
+    )
+    return out
 
 
 class Norm:
@@ -45,9 +67,9 @@ class Norm:
             x.value = summed = x.update  # nothing else holds the sublayer's output
             start, update = x.x, x.update
         else:
-            start, update, summed = x, x[:0], x
-        out = np.empty_like(summed)
-        norm.add_norm(start, update, 0.0, 0, self.weight, self.bias, self.epsilon, summed, out)
+            start, update, summed = x, NO_UPDATE, x
+        out = rows_like(start, start.shape[1])
+        launch(norm.add_norm, start, update, 0.0, 0, self.weight, self.bias, self.epsilon, True, summed, out)
         return out
 
 
@@ -66,26 +88,45 @@ class OutputTable(Table):
 
     def __init__(self, weights: Weights, rows: int, width: int, has_bias: bool) -> None:
         super().__init__(weights, rows, width)
-        bias = weights.take("bias", rows) if has_bias else np.zeros(rows, np.float32)
-        filled = np.pad(bias, (0, -rows % top.STRIDE), constant_values=-np.inf)
-        self.packed = linear.pack(self.weight, filled, weights.precision)
+        bias = weights.take("bias", rows) if has_bias else None
+        self.packed = linear.pack(self.weight, bias, weights.precision, filler_bias=-np.inf)
+        self.threads = weights.threads
+        self.recordings: dict[object, Recording] = {}
 
     def scores(self, x: np.ndarray) -> np.ndarray:
-        out = np.empty((len(x), len(self.weight)), np.float32)
-        linear.linear(x, *self.packed, ACTIVATIONS[None], out)
-        return out
+        return self._recorded("scores", lambda x: [_product(x, self.packed, len(self.weight))], x)(x)[0]
 
     def loss(self, x: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float) -> np.ndarray:
-        total = 0.0
+        total, shares = 0.0, np.full(len(self.weight), 1 / len(self.weight), np.float32)
         for first in range(0, len(x), ROWS_OF_LOGITS):
             rows = slice(first, first + ROWS_OF_LOGITS)
-            total += gradients.cross_entropy(self.scores(x[rows]), labels[rows], padding_id, smoothing)
+            total += gradients.cross_entropy(
+                self.scores(x[rows]), labels[rows], padding_id, smoothing, shares
+            )
         return np.array(total)
 
-    def best(self, x: np.ndarray, count: int, banned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        scores, ids = np.empty((len(x), count), np.float32), np.empty((len(x), count), np.int64)
-        top.best(x, *self.packed, banned, scores, ids)
-        return scores, ids
+    def best(
+        self, x: np.ndarray, count: int, banned: np.ndarray, normalise: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def choose(x: np.ndarray, banned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            logits = _product(x, self.packed, len(self.packed.bias))
+            found = rows_like(x, count), rows_like(x, count, np.int64)
+            launch(top.top_of_log_softmax, logits, banned, normalise, *found)
+            return found
+
+        recording = self._recorded((count, normalise), choose, x, banned)
+        if len(x) <= ROWS_OF_LOGITS:
+            scores, ids = recording(x, banned)
+            return scores, ids
+        blocks = [recording(block, banned) for block in np.array_split(x, -(-len(x) // ROWS_OF_LOGITS))]
+        return np.concatenate([scores for scores, _ in blocks]), np.concatenate([ids for _, ids in blocks])
+
+    def _recorded(
+        self, key: object, function: Callable[..., Sequence[np.ndarray]], *inputs: np.ndarray
+    ) -> Recording:
+        if key not in self.recordings:
+            self.recordings[key] = Recording.of(function, inputs, self.threads)
+        return self.recordings[key]
 
 
 class Sinusoids:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from padless.core.checkpoint import Checkpoint, Folder
+from padless.checkpoint import Checkpoint, Folder
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Weights:
     saved: Checkpoint
     folder: Folder  # for messages
     precision: str  # of the matrix products
+    threads: int = 1  # that may work on one call
     prefix: str = ""
     taken: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the shapes, by full name
 

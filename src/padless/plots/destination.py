@@ -6,8 +6,9 @@ import uuid
 from pathlib import Path
 from typing import NamedTuple
 
-from padless.core.errors import PadlessError
-from padless.data.lines import File
+from padless.data.files.lines import File
+from padless.errors import PadlessError
+from padless.host.paths import expanded
 
 MARK = "Drawn by padless"
 
@@ -26,7 +27,7 @@ FORMATS = {
 
 def picture_path(file: File) -> Path:
     """Refuses a place where saving would fail, or would replace anything but a picture of padless's own."""
-    path = Path(file).expanduser()
+    path = expanded(file)
     try:
         real = Path(os.path.realpath(path))
         if path.suffix.lower() not in FORMATS or not real.parent.is_dir() or real.is_dir():

@@ -6,7 +6,7 @@ from contextlib import suppress
 from matplotlib import font_manager
 from matplotlib.font_manager import FontProperties
 
-from padless.core.errors import notify
+from padless.errors import notify
 
 USUAL = "DejaVu Sans"  # it comes with matplotlib
 BOXES = "Last Resort"  # so does this, which has a box for every character

@@ -7,7 +7,7 @@ from matplotlib import rc_context
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import EngFormatter
 
-from padless.data.lines import File
+from padless.data.files.lines import File
 from padless.data.series.calendar import offset_in
 from padless.data.series.series import Series
 from padless.plots.picture import BLUE, GREY, INK, TEXT_AS_TEXT, Picture

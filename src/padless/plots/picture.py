@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from padless.data.lines import File
+from padless.data.files.lines import File
 from padless.plots.destination import FORMATS, MARK, picture_path, save_picture
 
 INK, BLUE, GREY = "#22272e", "#2563b8", "#a9b1bb"

@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
-from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint, Folder
+from padless import checkpoint
+from padless.checkpoint import Checkpoint, Folder
+from padless.host.paths import expanded
 from padless.pretrained.files import Files
 from padless.pretrained.hub import HubModel
 
@@ -26,7 +27,7 @@ def open_files(files: Files) -> Checkpoint:
 
 
 def files_of(model: Folder) -> Files:
-    name, folder = os.fspath(model), Path(model).expanduser()
+    name, folder = os.fspath(model), expanded(model)
     is_local = (
         not isinstance(model, str)
         or name.startswith((".", "/", "~"))

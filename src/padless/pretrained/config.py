@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from msgspec import Meta, Struct
 
-from padless.core.settings import Activation
+from padless.model.settings import Activation
 from padless.pretrained import generation
 from padless.pretrained.keys import Keys, names, unsupported
 

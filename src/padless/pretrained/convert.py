@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import numpy as np
 
-from padless.core import checkpoint
-from padless.core.checkpoint import KINDS, Checkpoint, Config, damaged
+from padless import checkpoint
+from padless.checkpoint import KINDS, Checkpoint, Config, damaged
 from padless.pretrained.families import make_plan
 from padless.pretrained.files import Files
 from padless.pretrained.keys import Json

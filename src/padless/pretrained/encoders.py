@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from padless.core.checkpoint import damaged
-from padless.core.errors import PadlessError, notify
+from padless.checkpoint import damaged
+from padless.errors import PadlessError, notify
 from padless.pretrained import config as common
 from padless.pretrained.config import FILE, CommonConfig
 from padless.pretrained.files import Files

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from padless.core.checkpoint import damaged
-from padless.core.errors import PadlessError
+from padless.checkpoint import damaged
+from padless.errors import PadlessError
 from padless.pretrained.hub import HubModel, Unreachable
 from padless.pretrained.keys import Json, Keys, Read
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 
 WORD = r"\w[\w.-]*"
 NAME = re.compile(rf"(?P<repo>{WORD}(/{WORD})?)(@(?P<revision>{WORD}(/{WORD})*))?", re.ASCII)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 
 Json = dict[str, Any]
 Read = TypeVar("Read", bound=msgspec.Struct)

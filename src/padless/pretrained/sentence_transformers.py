@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 from padless.pretrained.config import Size
 from padless.pretrained.files import Files
 from padless.pretrained.keys import Json, Keys, names, unsupported

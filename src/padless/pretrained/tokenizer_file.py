@@ -9,8 +9,8 @@ import msgspec
 import tokenizers
 from msgspec import Raw, Struct, structs
 
-from padless.core.checkpoint import damaged
-from padless.core.errors import PadlessError
+from padless.checkpoint import damaged
+from padless.errors import PadlessError
 from padless.pretrained.keys import Json
 from padless.pretrained.tokenizer_config import Token
 

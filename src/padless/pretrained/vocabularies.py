@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
-from padless.core.checkpoint import TOKENIZER, damaged
-from padless.core.errors import PadlessError
+from padless.checkpoint import TOKENIZER, damaged
+from padless.errors import PadlessError
 from padless.pretrained.files import Files
 from padless.pretrained.keys import Json, names, unsupported
 from padless.pretrained.tokenizer_config import FILE, ROLES, TokenizerConfig, read_tokenizer_config

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 import safetensors
 
-from padless.core.checkpoint import damaged
-from padless.core.errors import PadlessError
-from padless.core.tensors import map_tensors
+from padless.checkpoint import damaged
+from padless.checkpoint.tensors import map_tensors
+from padless.errors import PadlessError
 from padless.pretrained.files import Files
 
 SAFE, PICKLED, INDEX = "model.safetensors", "pytorch_model.bin", ".index.json"

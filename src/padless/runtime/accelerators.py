@@ -7,7 +7,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from padless.core.errors import PadlessError, notify
+from padless.errors import PadlessError, notify
 
 
 @cache

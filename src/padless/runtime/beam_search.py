@@ -77,7 +77,8 @@ class BeamSearch:
 
     def advance(self, expected: NextTokens) -> tuple[np.ndarray, np.ndarray, list[Finished]]:
         if (penalties := self.search.penalties) is None:
-            offers = expected.best(self.offers, self.banned)
+            # Greedy search compares the tokens of one row alone, so its scores are sums of logits.
+            offers = expected.best(self.offers, self.banned, normalise=self.search.beam > 1)
         else:
             outputs = [self._written(row) for row in range(len(self.beams))]
             offers = largest(penalised(expected.logits(), outputs, self.search, penalties), self.offers)

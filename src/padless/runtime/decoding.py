@@ -6,10 +6,10 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from padless.core import wiring
-from padless.core.cache import Cache
-from padless.core.layouts import PackedLayout
-from padless.core.packing import Packed
+from padless.model import wiring
+from padless.model.cache import Cache
+from padless.model.layouts import PackedLayout
+from padless.model.packing import Packed
 from padless.runtime.runner import Runner
 
 Event = TypeVar("Event")
@@ -30,10 +30,10 @@ class NextTokens:
     runner: Runner
     outputs: object  # the decoder's, on the back end
 
-    def best(self, count: int, banned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log-probabilities and ids of the likeliest tokens but the banned, best first."""
+    def best(self, count: int, banned: np.ndarray, normalise: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The best logits but the banned, or if normalised their log-probabilities; and their ids."""
         runner = self.runner
-        scores, ids = runner.model.output_table.best(self.outputs, count, runner.put(banned))
+        scores, ids = runner.model.output_table.best(self.outputs, count, runner.put(banned), normalise)
         return runner.get(scores), runner.get(ids)
 
     def logits(self) -> np.ndarray:
@@ -64,10 +64,12 @@ class Decoding(Generic[Event]):
         model, put, cache = self.runner.model, self.runner.put, self.cache
         sources = Packed.of([request.source for request in requests])
         prompts = Packed.of([request.prompt[:-1] for request in requests])
+        assert cache.memory is not None
+        cache.memory.add_rows(sources.lengths)
         cache.target.add_rows(prompts.lengths)
         with self.runner.running():
             memory = wiring.encode(model, put(sources.ids), sources.layout, put(sources.positions))
-            wiring.remember_memory(model.decoder, cache, memory, sources.lengths)
+            model.decoder.remember(memory, cache.memory)
             if len(prompts.ids):
                 own = PackedLayout(prompts.offsets, prompts.offsets, cache.target)
                 cross = PackedLayout(prompts.offsets, sources.offsets)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import padless.numpy
-from padless.core import wiring
-from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.packing import Packed
+from padless.checkpoint import Checkpoint, Folder
+from padless.model import wiring
+from padless.model.packing import Packed
 from padless.runtime.machine import Machine
 
 
@@ -33,14 +33,14 @@ class Runner:
         # glibc hands a batch's memory back, only to fault it in again, unless it has seen a larger block
         # freed. Loading a large model frees one anyway; a small model would run at half its speed.
         np.empty(2**24, np.uint8)
-        return cls(padless.numpy.from_checkpoint(saved, folder, machine.precision))
+        return cls(padless.numpy.from_checkpoint(saved, folder, machine.precision, machine.threads))
 
     @classmethod
-    def for_training(cls, model: Any, machine: Machine) -> "Runner":
+    def for_training(cls, model: Any, machine: Machine, sampled_share: float = 0.0) -> "Runner":
         """It shares the PyTorch module's weights and its mode."""
         from padless.runtime.torch_runners import for_training
 
-        return cls(*for_training(model, machine))
+        return cls(*for_training(model, machine, sampled_share))
 
     def encode_texts(self, ids: Packed, types: np.ndarray | None = None) -> np.ndarray:
         """A text encoder's outputs."""

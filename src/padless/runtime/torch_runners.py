@@ -10,14 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.errors import PadlessError
+from padless.checkpoint import Checkpoint, Folder
+from padless.errors import PadlessError
 from padless.runtime.machine import Machine
-from padless.torch.fast.fused import fuse
-from padless.torch.fast.gpu import compiled
 from padless.torch.ops import to_device
 from padless.torch.parts import Linear
 from padless.torch.saving import from_checkpoint
+from padless.torch.stand_ins.fused import fuse
+from padless.torch.stand_ins.gpu import compiled
+from padless.torch.stand_ins.products import result_dtype
 
 # All but cuDNN's, which plans anew for each shape, and so for nearly every step of decoding.
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -32,24 +33,21 @@ class OnDevice(NamedTuple):
     running: Callable[[], AbstractContextManager[object]] = nullcontext
 
 
-def product_dtype(machine: Machine) -> torch.dtype:
-    return torch.bfloat16 if machine.precision == "bfloat16" else torch.float32
-
-
 def on_accelerator(saved: Checkpoint, folder: Folder, machine: Machine) -> OnDevice:
     """Only the matrix products are narrowed. Norms, pooling and the residual stream stay float32."""
     model = from_checkpoint(saved, folder).requires_grad_(False)
     for part in model.modules():
         if isinstance(part, Linear):
-            part.to(product_dtype(machine))
+            part.to(result_dtype(machine.precision))
     with _running(machine):
         model.to(machine.device)
     return plain(compiled(model, machine.device), machine.device)._replace(running=partial(_running, machine))
 
 
-def for_training(model: nn.Module, machine: Machine) -> OnDevice:
-    twin = fuse(model, product_dtype(machine)) if machine.device == "cpu" else compiled(model, machine.device)
-    return plain(twin, machine.device)
+def for_training(model: nn.Module, machine: Machine, sampled_share: float) -> OnDevice:
+    if machine.device == "cpu":
+        return plain(fuse(model, machine.precision, sampled_share))
+    return plain(compiled(model, machine.device), machine.device)
 
 
 def plain(model: nn.Module, device: str = "cpu") -> OnDevice:

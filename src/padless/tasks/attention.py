@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from padless.core.errors import PadlessError, notify
-from padless.data.inputs import Inputs, Source
-from padless.data.lines import File
-from padless.data.pairs import tidy
-from padless.data.texts import Text
+from padless.data.files.lines import File
+from padless.data.texts.in_memory import Text
+from padless.data.texts.inputs import Inputs, Source
+from padless.data.texts.pairs import tidy
+from padless.errors import PadlessError, notify
 from padless.plots.destination import picture_path
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from padless.core.checkpoint import Folder, is_unfinished
+from padless.checkpoint import Folder, is_unfinished
 from padless.data.series.calendar import Calendar
 from padless.pretrained import files_of, open_files
 from padless.pretrained.card import read_card
@@ -38,12 +38,12 @@ def describe(model: Folder) -> dict[str, Any]:
 
 def summary(whole: dict[str, Any]) -> dict[str, Any]:
     """The gist of `describe`, a line for each question."""
-    task, settings, habits = whole["command"], whole["settings"], whole["task"]
+    task, settings, task_settings = whole["command"], whole["settings"], whole["task"]
     sizes = [form.format(settings[name]) for name, form in SIZES.items() if name in settings]
     lines = {
         "task": f"{task} (padless.{TASKS[task]})" if task else f"none: it is a bare {whole['kind']}",
         "labels": _some(settings.get("labels")),
-        "forecasts": task == "forecast" and _forecasts(habits),
+        "forecasts": task == "forecast" and _forecasts(task_settings),
         "size": f"{whole['weights']:,} weights: {', '.join(sizes)}",
         **{name.replace("_", " "): _some(whole.get(name)) for name in ORIGINS},
         "trained on": _data(whole) or "not recorded",
@@ -61,10 +61,10 @@ def _some(names: str | Sequence[str] | None) -> str:
     return f"{shown} and {more:,} more" if more > 0 else shown
 
 
-def _forecasts(habits: dict[str, Any]) -> str:
-    span = msgspec.convert(habits["calendar"], Calendar).span(habits["layout"]["horizon"])
-    helped = f", with the help of {_some(habits['covariates'])}" if habits["covariates"] else ""
-    return f"{_some(habits['targets'])} for the next {span}{helped}"
+def _forecasts(task_settings: dict[str, Any]) -> str:
+    span = msgspec.convert(task_settings["calendar"], Calendar).span(task_settings["layout"]["horizon"])
+    helped = f", with the help of {_some(task_settings['covariates'])}" if task_settings["covariates"] else ""
+    return f"{_some(task_settings['targets'])} for the next {span}{helped}"
 
 
 def _data(card: dict[str, Any]) -> str:

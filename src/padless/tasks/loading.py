@@ -3,8 +3,8 @@
 from typing import Any
 
 import padless
-from padless.core.checkpoint import Folder
-from padless.core.errors import PadlessError, notify
+from padless.checkpoint import Folder
+from padless.errors import PadlessError, notify
 from padless.pretrained import open_model
 
 TASKS = {
@@ -21,7 +21,7 @@ def load(
 ) -> Any:
     """A Translator, Classifier, Tagger, Embedder or Forecaster, from a folder or a Hugging Face name.
 
-    `precision` is auto, float32, bfloat16 or int8. The default device is a GPU if any, else every core.
+    `precision` is auto, float32, bfloat16, int16 or int8. The default device is a GPU, if there is one.
     """
     saved = open_model(model)
     if (verb := saved.task_name) is None:

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import msgspec
 
 import padless.numpy
-from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.errors import PadlessError, notify
-from padless.data.tokenizer import Tokenizer
+from padless import checkpoint
+from padless.checkpoint import Checkpoint, Folder
+from padless.data.tokens.tokenizer import Tokenizer
+from padless.errors import PadlessError, notify
 from padless.runtime.machine import Machine
 from padless.runtime.runner import Runner
 
@@ -21,7 +21,8 @@ class TaskModel:
     """Made by a task's `train`, or by `padless.load`. Threads may share one."""
 
     verb: ClassVar[str]  # the command that runs it
-    habits_kind: ClassVar[Any]  # reads the config's `task`
+    learns_in_int8: ClassVar[bool] = True  # from scratch, as well as in float32
+    task_settings_type: ClassVar[Any]  # reads the config's `task`
 
     def __init__(
         self,
@@ -36,12 +37,12 @@ class TaskModel:
         if hasattr(self.settings, "vocab_size"):
             self.tokenizer = Tokenizer.of(saved, folder)
         try:
-            self.habits = msgspec.convert(saved.config.task, self.habits_kind)
+            self.task_settings = msgspec.convert(saved.config.task, self.task_settings_type)
         except msgspec.ValidationError as error:
             raise checkpoint.damaged(f"{folder}/{checkpoint.CONFIG}", error) from None
         self._asked_for: dict[str, Any] = {"precision": precision, "device": device, "threads": threads}
         self.machine = Machine.choose(
-            device, precision, threads, int8_keeps_score=self.habits.int8_keeps_score
+            device, precision, threads, int8_keeps_score=self.task_settings.int8_keeps_score
         )
         self.runner = Runner.of(saved, folder, self.machine)
         self.threads = self.machine.threads if self.machine.device == "cpu" else 1

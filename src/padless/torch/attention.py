@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from padless.core.attention import AttentionDescription
-from padless.core.checks import check_batched
-from padless.core.heads import rotate_heads
-from padless.core.layouts import CachedLayout, Layout, PaddedLayout
+from padless.model.attention import AttentionDescription
+from padless.model.checks import check_batched
+from padless.model.heads import rotate_heads
+from padless.model.layouts import CachedLayout, Layout, PaddedLayout
 from padless.torch import fast
 from padless.torch.fast.placing import PlacedCache, PlacedPacking, place, place_cache
 from padless.torch.masks import earlier_keys, visible_keys
@@ -77,8 +77,9 @@ class Attend(nn.Module):
             return self._packed(query, key, value, layout, causal)
         raise layout.refused_by("PyTorch")
 
-    def remember(self, cache: CachedLayout, key: Tensor, value: Tensor) -> None:
+    def remember(self, cache: Layout, key: Tensor, value: Tensor) -> None:
         """Write keys and values (tokens, width) to the cache's fresh cells."""
+        assert isinstance(cache, CachedLayout)
         _write(place_cache(cache, self, key), key, value)
 
     def _padded(

@@ -1,6 +1,6 @@
-"""The Transformer's layers as PyTorch modules. Each declares its parts; `core.wiring` orders them.
+"""The Transformer's layers as PyTorch modules. Each declares its parts; `model.wiring` orders them.
 
-Tensors are (batch, length, d_model). `core.settings` lists the options, and `masks` explains masks.
+Tensors are (batch, length, d_model). `model.settings` lists the options, and `masks` explains masks.
 """
 
 from typing import TypeAlias, Unpack, cast
@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from padless.core import settings as s
-from padless.core import wiring
-from padless.core.cache import Cache
-from padless.core.checks import check_for_each_id, check_length, check_mask
-from padless.core.errors import PadlessError
-from padless.core.layouts import MaskOrLayout, PaddedLayout, as_layout
+from padless.errors import PadlessError
+from padless.model import settings as s
+from padless.model import wiring
+from padless.model.cache import Cache
+from padless.model.checks import check_for_each_id, check_length, check_mask
+from padless.model.layouts import CachedLayout, Layout, MaskOrLayout, PaddedLayout, as_layout
 from padless.torch import fast
 from padless.torch.attention import Attend
 from padless.torch.masks import zero_padding
@@ -223,10 +223,15 @@ class Decoder(nn.Module):
         real = memory.new_ones(batch, keys, dtype=torch.bool) if memory_mask is None else memory_mask
         check_mask(real, real.dtype == torch.bool, batch, 1, keys)
         real = real.reshape(-1, keys).expand(batch, keys)
-        cache = Cache()
-        cache.target.add_rows(np.zeros(batch, np.int64))
-        wiring.remember_memory(self, cache, memory[real], real.sum(1).cpu().numpy())
-        return cache
+        own, cross = CachedLayout(), CachedLayout(holds_keys=True)
+        own.add_rows(np.zeros(batch, np.int64))
+        cross.add_rows(real.sum(1).cpu().numpy())
+        self.remember(memory[real], cross)
+        return Cache(own, cross)
+
+    def remember(self, memory: Tensor, cache: Layout) -> None:
+        """Write the keys and values of a memory's real tokens, (tokens, d_model), to a cache."""
+        wiring.remember_memory(self, memory, cache)
 
     def step(self, newest: Tensor, cache: Cache) -> Tensor:
         """The output for each row's newest token, (batch, d_model), without computing its past again."""

@@ -8,8 +8,8 @@ from typing import TypeGuard
 import torch
 from torch import Tensor
 
-from padless.core.checks import check_batched, check_mask
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
+from padless.model.checks import check_batched, check_mask
 
 
 def marks_padding(mask: object) -> TypeGuard[Tensor]:

@@ -1,4 +1,4 @@
-"""PyTorch under the names that `padless.core.ops.Ops` asks for."""
+"""PyTorch under the names that `padless.model.ops.Ops` asks for."""
 
 from collections.abc import Sequence
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from padless.core.checks import check_width
-from padless.core.errors import PadlessError
-from padless.core.layouts import Layout, PackedLayout, PaddedLayout
-from padless.core.positions import sinusoids
-from padless.core.settings import TextEncoderSettings
+from padless.errors import PadlessError
+from padless.model.checks import check_width
+from padless.model.layouts import Layout, PackedLayout, PaddedLayout
+from padless.model.positions import sinusoids
+from padless.model.settings import TextEncoderSettings
 from padless.torch import fast
 from padless.torch.ops import TorchOps, to_device
 
@@ -93,9 +93,12 @@ class Table(nn.Embedding):
             scores, labels.long(), ignore_index=padding_id, reduction="sum", label_smoothing=smoothing
         )
 
-    def best(self, x: Tensor, count: int, banned: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probabilities and ids of each row's `count` likeliest ids but the banned, best first."""
-        found = self.scores(x).float().log_softmax(-1).index_fill(-1, banned, -torch.inf).topk(count)
+    def best(self, x: Tensor, count: int, banned: Tensor, normalise: bool) -> tuple[Tensor, Tensor]:
+        """Each row's `count` best logits but the banned, or their log-probabilities; and their ids."""
+        scores = self.scores(x).float()
+        found = (
+            (scores.log_softmax(-1) if normalise else scores).index_fill(-1, banned, -torch.inf).topk(count)
+        )
         return found.values, found.indices
 
 

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint, Config, Folder, replaced_part
-from padless.data.tokenizer import Tokenizer
+from padless import checkpoint
+from padless.checkpoint import Checkpoint, Config, Folder, replaced_part
+from padless.data.tokens.tokenizer import Tokenizer
 from padless.pretrained import open_model
 from padless.torch import layers
 from padless.torch.series_encoder import SeriesEncoder

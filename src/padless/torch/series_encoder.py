@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from padless.core import settings as s
-from padless.core import wiring
+from padless.model import settings as s
+from padless.model import wiring
 from padless.torch.layers import Encoder
 from padless.torch.parts import Flatten, Linear, Table
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor, nn
 
-from padless.core import wiring
-from padless.core.attention import AttentionDescription
-from padless.core.heads import rotate_heads
-from padless.core.layouts import Layout, PaddedLayout
+from padless.model import wiring
+from padless.model.attention import AttentionDescription
+from padless.model.heads import rotate_heads
+from padless.model.layouts import Layout, PaddedLayout
 from padless.torch.attention import Attend
-from padless.torch.fast.swap import swap_parts
 from padless.torch.ops import TorchOps
+from padless.torch.stand_ins.swap import swap_parts
 from padless.torch.transformer import Transformer
 
 

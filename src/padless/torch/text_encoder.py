@@ -4,8 +4,8 @@ from typing import Unpack
 
 from torch import Tensor, nn
 
-from padless.core import settings as s
-from padless.core import wiring
+from padless.model import settings as s
+from padless.model import wiring
 from padless.torch.layers import Encoder, TokenEmbedding
 from padless.torch.parts import Linear, Pool
 

@@ -5,11 +5,11 @@ from typing import Unpack
 import torch
 from torch import Tensor, nn
 
-from padless.core import settings as s
-from padless.core import wiring
-from padless.core.cache import Cache
-from padless.core.checks import check_length
-from padless.core.layouts import PaddedLayout
+from padless.model import settings as s
+from padless.model import wiring
+from padless.model.cache import Cache
+from padless.model.checks import check_length
+from padless.model.layouts import PaddedLayout
 from padless.torch.layers import Decoder, Encoder, TokenEmbedding
 from padless.torch.parts import Table
 

@@ -8,10 +8,10 @@ from itertools import count
 
 import numpy as np
 
-from padless.core.errors import PadlessError
-from padless.core.packing import Packed, offsets_of
-from padless.data.arrays import Arrays
-from padless.data.spool import Example, Spool
+from padless.data.files.arrays import Arrays
+from padless.data.files.spool import Example, Spool
+from padless.errors import PadlessError
+from padless.model.packing import Packed, offsets_of
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.05, 1000
 MOST_VALIDATED = 3000

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from padless.core import checkpoint
-from padless.core.errors import PadlessError
+from padless import checkpoint
+from padless.errors import PadlessError
 from padless.training.reporting import CURVES, METRICS
 from padless.training.state import STATE
 

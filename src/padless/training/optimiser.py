@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from padless.training.parallel.team import Team
 from padless.training.recipe import Recipe
+from padless.training.team import Team
 
 MOMENTUM = 0.95
 # Keller Jordan's quintic for Muon. Three rounds train as well as the usual five.

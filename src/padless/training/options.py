@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 import msgspec
 
-from padless.core.errors import PadlessError
-from padless.core.settings import Activation, Positions, check_positive, check_rate
-from padless.data.lines import File
-from padless.data.settings_file import read_settings
-from padless.data.tokenizer import SMALLEST_VOCABULARY
+from padless.data.files.lines import File
+from padless.data.files.settings_file import read_settings
+from padless.data.tokens.tokenizer import SMALLEST_VOCABULARY
+from padless.errors import PadlessError
+from padless.model.settings import Activation, Positions, check_positive, check_rate
 
 LONGEST_RUN_MINUTES = 60 * 24 * 366
 SIZES = "d_model", "d_ff", "num_heads", "encoder_layers", "decoder_layers", "vocab_size"
@@ -36,6 +36,7 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     label_smoothing: float | None = None
     subword_dropout: float | None = None
     token_dropout: float | None = None
+    sampled_softmax: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
     save_minutes: Annotated[float, msgspec.Meta(ge=0, le=LONGEST_RUN_MINUTES)] = 3
     tokens_at_once: int | None = None

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from padless.core.checkpoint import INTERRUPTED, Folder
-from padless.core.errors import PadlessError
+from padless.checkpoint import INTERRUPTED, Folder, expanded
+from padless.errors import PadlessError
 from padless.training.state import DIVERGED, TrainerState
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def open_tensorboard(folder: Folder, state: TrainerState) -> "SummaryWriter":
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
         raise PadlessError("--tensorboard needs TensorBoard: pip install tensorboard") from None
-    return SummaryWriter(str(Path(folder).expanduser()), purge_step=state.step + 1, flush_secs=10)
+    return SummaryWriter(str(expanded(folder)), purge_step=state.step + 1, flush_secs=10)
 
 
 class History:

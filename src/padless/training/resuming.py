@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint, is_unfinished
-from padless.core.errors import PadlessError
+from padless import checkpoint
+from padless.checkpoint import Checkpoint, is_unfinished
+from padless.errors import PadlessError
 from padless.training.options import Options
 from padless.training.recipe import Schedule
 from padless.training.state import Facts, TrainerState, read_header

@@ -8,21 +8,23 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 import torch
 
-from padless.core import checkpoint
-from padless.core.checkpoint import INTERRUPTED, Checkpoint, Folder
-from padless.core.errors import PadlessError, notify
-from padless.core.settings import BlockSettings
-from padless.core.signals import StopSignals
-from padless.data.arrays import Arrays, ArrayStore
-from padless.data.lines import File
-from padless.data.spool import Example, Spool
-from padless.data.tokenizer import Tokenizer
+from padless import checkpoint
+from padless.checkpoint import INTERRUPTED, Checkpoint, Folder
+from padless.data.files.arrays import Arrays, ArrayStore
+from padless.data.files.lines import File
+from padless.data.files.spool import Example, Spool
+from padless.data.tokens.tokenizer import Tokenizer
+from padless.errors import PadlessError, notify
+from padless.host.paths import expanded
+from padless.host.signals import StopSignals
+from padless.model.settings import BlockSettings
 from padless.pretrained import open_model
 from padless.runtime.machine import Machine
 from padless.torch.saving import to_checkpoint
@@ -70,12 +72,15 @@ def train(
     Ctrl-C or SIGTERM saves the run, and then takes its usual course. `show_card` is called before that.
     """
     began, chosen = began or time.time(), Options.chosen(settings, config)
-    if precision == "int8":
-        raise PadlessError("int8 is for running a model; train in auto, bfloat16 or float32")
     if resume and (overwrite or out is None):
         raise PadlessError("--resume carries on the run in --out, so it needs that, and no --overwrite")
-    cluster = Cluster(device, precision, threads) if torchrun.is_launched() else None
-    machine = cluster.machine if cluster else Machine.choose(device, precision, threads)
+    # A pretrained model has outliers, and is changed in small steps.
+    int8_keeps_score = start_from is None and getattr(task, "learns_in_int8", False)
+    choose = partial(
+        Machine.choose, precision=precision, for_training=True, int8_keeps_score=int8_keeps_score
+    )
+    cluster = Cluster(device, threads, choose) if torchrun.is_launched() else None
+    machine = cluster.machine if cluster else choose(device, threads=threads)
     if cluster and cluster.rank:
         saved = _help_the_first(cluster)
         return task(saved, device=machine.device, threads=machine.threads)  # type: ignore[call-arg]
@@ -328,8 +333,7 @@ def _file_name(path: Folder) -> str:
 
 
 def _folder(out: Folder) -> Path:
-    """As in a shell, `~name` is an ordinary name unless there is such a user."""
-    folder = Path(os.path.expanduser(out))  # noqa: PTH111
+    folder = expanded(out)
     return folder.absolute() if str(folder).startswith("~") else folder
 
 

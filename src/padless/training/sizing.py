@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import psutil
 import torch
 
-from padless.core.cores import control_groups
-from padless.core.errors import PadlessError
-from padless.core.settings import BlockSettings
+from padless.errors import PadlessError
+from padless.host.cores import control_groups
+from padless.model.settings import BlockSettings
 from padless.runtime.machine import Machine
 from padless.training.options import Options
 from padless.training.recipe import Recipe

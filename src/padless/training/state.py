@@ -9,9 +9,10 @@ import safetensors
 import torch
 from torch import Tensor
 
-from padless.core import checkpoint
-from padless.core.checkpoint import Checkpoint
-from padless.core.errors import PadlessError
+from padless import checkpoint
+from padless.checkpoint import Checkpoint
+from padless.checkpoint.tensors import write_tensors
+from padless.errors import PadlessError
 from padless.training.recipe import Schedule
 
 # What ends a run, besides an interrupt.
@@ -57,7 +58,7 @@ class _Header(msgspec.Struct):
 def save_state(model: Checkpoint, state: TrainerState, tensors: Mapping[str, Tensor], out: Path) -> None:
     notes = {"padless": msgspec.json.encode(_Header(model.config.training["given"], state)).decode()}
     arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
-    checkpoint.write(model, out, True, lambda folder: checkpoint.write_tensors(arrays, folder / STATE, notes))
+    checkpoint.write(model, out, True, lambda folder: write_tensors(arrays, folder / STATE, notes))
 
 
 def read_header(out: Path) -> _Header:

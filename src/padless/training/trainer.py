@@ -16,18 +16,18 @@ import msgspec
 import numpy as np
 import torch
 
-from padless.core.checkpoint import INTERRUPTED, Checkpoint
-from padless.core.errors import PadlessError
-from padless.data.arrays import Arrays
+from padless.checkpoint import INTERRUPTED, Checkpoint
+from padless.data.files.arrays import Arrays
+from padless.errors import PadlessError
 from padless.runtime.machine import Machine
 from padless.runtime.runner import Runner
-from padless.runtime.torch_runners import product_dtype
 from padless.torch.saving import from_checkpoint, to_checkpoint
+from padless.torch.stand_ins.products import result_dtype
 from padless.training.data import in_batches, in_pieces, shuffled_batches, split_evenly
 from padless.training.optimiser import Optimiser
-from padless.training.parallel.team import Team
 from padless.training.recipe import Recipe
 from padless.training.state import BUDGET, DIVERGED, STALLED, TrainerState, load_state, save_state
+from padless.training.team import Team
 
 TRAINING_PER_CHECK = 25  # tokens learned from for each token validated on: checks take 1 to 2% of the time
 STEPS_BETWEEN_READINGS = 32  # of a GPU's loss, each of which waits for it to catch up
@@ -81,8 +81,8 @@ class Trainer:
         self.train: Examples = kind(job.train, self.recipe)
         self.valid: Examples = kind(job.valid, self.recipe)
         self.model = from_checkpoint(job.start, "the model").to(machine.device).train()
-        self.optimiser = Optimiser(self.model, self.recipe, team, product_dtype(machine))
-        self.runner = Runner.for_training(self.model, machine)
+        self.optimiser = Optimiser(self.model, self.recipe, team, result_dtype(machine.precision))
+        self.runner = Runner.for_training(self.model, machine, self.recipe.sampled_softmax)
         self.state = state = copy.deepcopy(job.settings.state)
         state.workers = team.size
         self.out = None if self.settings.out is None else Path(os.fsdecode(self.settings.out))

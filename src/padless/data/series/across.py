@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from padless.data.cells import Kind, kind_of
-from padless.data.rows import plain_name
 from padless.data.series.frames import LINE
 from padless.data.series.stamps import MONTH_NAMES, parse_stamps
+from padless.data.tables.cells import Kind, kind_of
+from padless.data.tables.rows import plain_name
 
 TIME, VALUE = "time", "value"
 FEWEST_TIMES = 4

@@ -5,8 +5,8 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from padless.core.errors import PadlessError
 from padless.data.series.stamps import DAY, SECOND, Stamps
+from padless.errors import PadlessError
 
 HOUR, WEEK = 3600 * SECOND, 7 * DAY
 UNITS = {

@@ -6,10 +6,10 @@ from itertools import takewhile
 
 import polars as pl
 
-from padless.core.errors import PadlessError, notify
-from padless.data.cells import Kind, kind_of
-from padless.data.rows import NUMBER, SHOWN_NUMBER, Row, Table
-from padless.data.tables import read_table
+from padless.data.tables.cells import Kind, kind_of
+from padless.data.tables.read import read_table
+from padless.data.tables.rows import NUMBER, SHOWN_NUMBER, Row, Table
+from padless.errors import PadlessError, notify
 
 LINE = "\nline"  # no column of a user's is called this
 CANDLE = ["time", "open", "high", "low", "close", "volume"]

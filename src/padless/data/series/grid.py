@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from padless.core.errors import PadlessError, notify
 from padless.data.series.calendar import Calendar, distinct
 from padless.data.series.frames import LINE
 from padless.data.series.keys import STAMP, telling_apart
+from padless.errors import PadlessError, notify
 
 MOST_CELLS = 2 * 10**8
 ROUNDING = 1e-3  # by which two exports of one row may differ

@@ -8,9 +8,9 @@ from math import prod
 import numpy as np
 import polars as pl
 
-from padless.core.errors import PadlessError
-from padless.data.rows import plain_name
 from padless.data.series.frames import LINE
+from padless.data.tables.rows import plain_name
+from padless.errors import PadlessError
 
 STAMP = "\nstamp"  # the column of each row's time
 SERIES_NAME = re.compile("symbol|ticker|uniqueid|series|seriesid|asset|coin|pair|id|itemid|store")

@@ -6,7 +6,7 @@ Columns are stacked before a pattern is run over them, since a call for each is 
 import numpy as np
 import polars as pl
 
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 
 MISSING = r"^(-{0,2}|[—–?]|\.\.?|#?n/?a|nan|null|none|nil|missing)$"
 ERROR_CELL = r"^(#.{2,12}[!?]|#nv|#n/[abd]|err:\d{3})$"  # a spreadsheet's #DIV/0!, in any language

@@ -7,11 +7,6 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from padless.core.errors import PadlessError, notify
-from padless.core.forks import claim_thread_pool
-from padless.core.settings import check_choice
-from padless.data.columns import Columns, as_list
-from padless.data.rows import Table, plain_name
 from padless.data.series import across
 from padless.data.series.calendar import Calendar, offset_in
 from padless.data.series.frames import LINE, read_frame
@@ -31,6 +26,11 @@ from padless.data.series.sources import as_tables
 from padless.data.series.stamps import Stamps
 from padless.data.series.targets import measurements, usual_target
 from padless.data.series.times import find_time_column, read_stamps
+from padless.data.tables.rows import Table, plain_name
+from padless.data.texts.columns import Columns, as_list
+from padless.errors import PadlessError, notify
+from padless.host.forks import claim_thread_pool
+from padless.model.settings import check_choice
 
 OPTIONS = "target", "time", "series", "covariate", "date_order", "decimal", "repeats"
 

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from padless.data.rows import plain_name
 from padless.data.series.calendar import Calendar, offset_in
 from padless.data.series.stamps import DAY, SECOND
+from padless.data.tables.rows import plain_name
 
 PRICE_NAME = re.compile("close|price|^(open|high|low|last)")
 

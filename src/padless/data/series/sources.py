@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from padless.core.errors import PadlessError
-from padless.data.lines import is_file
+from padless.data.files.lines import is_file
+from padless.errors import PadlessError
 
 STEP = "step"  # the column that counts the rows of an array
 

@@ -6,7 +6,7 @@ from datetime import date
 
 import polars as pl
 
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 
 SECOND, DAY = 10**6, 86_400 * 10**6
 MONTH_NAMES = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"

@@ -4,9 +4,9 @@ import re
 
 import polars as pl
 
-from padless.core.errors import PadlessError
-from padless.data.rows import Table, plain_name
 from padless.data.series.keys import is_named_as_key
+from padless.data.tables.rows import Table, plain_name
+from padless.errors import PadlessError
 
 CLOSING_NAMES = "close", "adjclose", "closelast", "closeprice", "closingprice"
 QUOTE_NAME = re.compile("close.*|price|last|lastprice")

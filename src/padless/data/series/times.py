@@ -5,12 +5,12 @@ import re
 import numpy as np
 import polars as pl
 
-from padless.core.errors import PadlessError
-from padless.data.rows import plain_name
 from padless.data.series.frames import LINE, TIME_NAME
 from padless.data.series.numbers import stacked
 from padless.data.series.sources import STEP
 from padless.data.series.stamps import TIME, Stamps, parse_stamps
+from padless.data.tables.rows import plain_name
+from padless.errors import PadlessError
 
 COUNT_NAME = re.compile(
     "t|steps?|index|idx|tick|(hour|day|week|month|quarter|period)s?(no|num|number|index)?"

@@ -6,7 +6,7 @@ Each has `plan(files, config)`, which gives a `Plan` from the model's files and 
 import pkgutil
 from importlib import import_module
 
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 from padless.pretrained.files import Files
 from padless.pretrained.keys import Json
 from padless.pretrained.plan import Plan

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
 from padless.pretrained import config as common
 from padless.pretrained.config import FILE, CommonConfig, Rate, Size, activation
 from padless.pretrained.files import Files

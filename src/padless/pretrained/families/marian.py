@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from padless.core.checkpoint import damaged
-from padless.core.errors import PadlessError
-from padless.core.ops import NUMPY
-from padless.core.positions import sinusoids
+from padless.checkpoint import damaged
+from padless.errors import PadlessError
+from padless.model.ops import NUMPY
+from padless.model.positions import sinusoids
 from padless.pretrained.config import Size
 from padless.pretrained.families import bart
 from padless.pretrained.files import Files

@@ -10,11 +10,11 @@ from typing import IO, Annotated, Any, NamedTuple, overload
 import numpy as np
 from msgspec import Meta
 
-from padless.core.errors import PadlessError
-from padless.data.columns import Columns
-from padless.data.inputs import Answers, Inputs, Source
-from padless.data.labelled import read_labelled
-from padless.data.texts import Text
+from padless.data.texts.columns import Columns
+from padless.data.texts.in_memory import Text
+from padless.data.texts.inputs import Answers, Inputs, Source
+from padless.data.texts.labelled import read_labelled
+from padless.errors import PadlessError
 from padless.tasks.classify.scores import label_numbers, log_softmax, score
 from padless.tasks.encoding.model import EncoderModel, EncoderTaskSettings
 
@@ -40,8 +40,8 @@ class Prediction(NamedTuple):
 class Classifier(EncoderModel):
     """Its verbs take texts or pairs in any form that `Inputs` does, and `text` names a table's columns."""
 
-    verb, habits_kind = "classify", ClassifierSettings
-    habits: ClassifierSettings
+    verb, task_settings_type = "classify", ClassifierSettings
+    task_settings: ClassifierSettings
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -102,7 +102,7 @@ class Classifier(EncoderModel):
         strict: bool = False,
     ) -> dict[str, Any]:
         """Accuracy, macro F1 and the most confused labels, on a table or on texts and their labels."""
-        reading = self._reading | {"usual": self.habits.columns}
+        reading = self._reading | {"usual": self.task_settings.columns}
         data = read_labelled(
             source, labels, text=text, label=label, encoding=encoding, strict=strict, **reading
         )
@@ -129,7 +129,7 @@ class Classifier(EncoderModel):
         return session.train(cls, partial(train, cls, source, labels, valid, columns), **options)
 
     def check_inputs(self, texts: Sequence[Text]) -> None:
-        pairs = self.habits.takes_pairs
+        pairs = self.task_settings.takes_pairs
         if pairs is not None and any(isinstance(text, str) == pairs for text in texts):
             raise PadlessError(
                 "this model was trained on pairs of texts. Give pairs, or name two columns with --text."
@@ -140,18 +140,18 @@ class Classifier(EncoderModel):
     @property
     def _reading(self) -> dict[str, Any]:
         """How its columns are found when none are named."""
-        pairs = self.habits.takes_pairs
+        pairs = self.task_settings.takes_pairs
         ranks = pairs is None and len(self.labels) == 1  # as an imported cross-encoder does
-        return {"usual": self.habits.columns[:-1], "pairs": bool(pairs), "ranks": ranks}
+        return {"usual": self.task_settings.columns[:-1], "pairs": bool(pairs), "ranks": ranks}
 
     def _probabilities(self, logits: np.ndarray) -> np.ndarray:
         logits = logits.astype(np.float64)  # in float32, high scores would all be 1
-        if self.habits.labels_exclude:
-            return np.exp(log_softmax(logits / self.habits.temperature))
+        if self.task_settings.labels_exclude:
+            return np.exp(log_softmax(logits / self.task_settings.temperature))
         return np.exp(-np.logaddexp(0, -logits))
 
     def _predictions(self, texts: Sequence[Text], logits: np.ndarray) -> list[Prediction]:
-        digits = DIGITS_OF_A_PROBABILITY if self.habits.labels_exclude else DIGITS_OF_A_SCORE
+        digits = DIGITS_OF_A_PROBABILITY if self.task_settings.labels_exclude else DIGITS_OF_A_SCORE
         best = zip(logits.argmax(1).tolist(), self._probabilities(logits).max(1).tolist(), texts, strict=True)
         labels, blank = self.labels, Prediction(None, None)
         return [

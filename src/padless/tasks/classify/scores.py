@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from padless.core.errors import PadlessError
-from padless.data.labels import label_key
+from padless.data.texts.labels import label_key
+from padless.errors import PadlessError
 
 CONFUSIONS_SHOWN = 5
 LABELS_SHOWN = 10

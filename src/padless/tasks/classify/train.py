@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from padless.core.errors import PadlessError
-from padless.data.arrays import Arrays
-from padless.data.inputs import Source
-from padless.data.labelled import stream_labelled
-from padless.data.labels import distinct_labels, label_key
-from padless.data.pairs import sides_of
-from padless.data.spool import Example, Spool
+from padless.data.files.arrays import Arrays
+from padless.data.files.spool import Example, Spool
+from padless.data.texts.inputs import Source
+from padless.data.texts.labelled import stream_labelled
+from padless.data.texts.labels import distinct_labels, label_key
+from padless.data.texts.pairs import sides_of
+from padless.errors import PadlessError
 from padless.tasks.classify.scores import best_temperature, label_numbers, score
 from padless.tasks.encoding.train import EncoderRun, Model
 from padless.tasks.model import Troubles

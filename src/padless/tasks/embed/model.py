@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from padless.core.errors import PadlessError
-from padless.data.columns import Columns
-from padless.data.inputs import Inputs, Source
-from padless.data.labelled import read_labelled
-from padless.data.lines import File
-from padless.data.rows import NUMBER
-from padless.data.vectors import write_vectors
+from padless.data.files.lines import File
+from padless.data.files.vectors import write_vectors
+from padless.data.tables.rows import NUMBER
+from padless.data.texts.columns import Columns
+from padless.data.texts.inputs import Inputs, Source
+from padless.data.texts.labelled import read_labelled
+from padless.errors import PadlessError
 from padless.tasks.encoding.model import EncoderModel
 
 

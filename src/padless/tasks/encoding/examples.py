@@ -4,8 +4,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from padless.core import wiring
-from padless.core.packing import ROUND_TOKENS_TO, Packed, offsets_of
+from padless.model import wiring
+from padless.model.packing import ROUND_TOKENS_TO, Packed, offsets_of
 from padless.runtime.runner import Runner
 from padless.training.data import split_subwords
 from padless.training.recipe import Recipe

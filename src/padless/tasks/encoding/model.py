@@ -8,14 +8,14 @@ from typing import Annotated, TypeVar
 import numpy as np
 from msgspec import Meta, Struct
 
-from padless.core.errors import PadlessError
-from padless.core.packing import Packed
-from padless.data.inputs import Source
-from padless.data.pairs import tidy
-from padless.data.spelling import spell
-from padless.data.texts import Text
+from padless.data.texts.in_memory import Text
+from padless.data.texts.inputs import Source
+from padless.data.texts.pairs import tidy
+from padless.data.tokens.spelling import spell
+from padless.errors import PadlessError
+from padless.host.threads import map_in_threads
+from padless.model.packing import Packed
 from padless.numpy.models import TextEncoder
-from padless.runtime.threads import map_in_threads
 from padless.tasks.attention import Attention, check_drawable, only_input, tidied
 from padless.tasks.model import LONGEST_TEXT, TaskModel, Troubles
 
@@ -36,12 +36,12 @@ class EncoderTaskSettings(Struct, kw_only=True, frozen=True):
 
 
 class EncoderModel(TaskModel):
-    habits_kind = EncoderTaskSettings
+    task_settings_type = EncoderTaskSettings
 
     @property
     def longest(self) -> int:
         """The most tokens that the model is given at once."""
-        return min(self.habits.longest, self.settings.max_length or self.habits.longest)
+        return min(self.task_settings.longest, self.settings.max_length or self.task_settings.longest)
 
     @property
     def width(self) -> int:

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from padless.core.checkpoint import Checkpoint, Config
-from padless.core.errors import PadlessError, collect_notices
-from padless.core.settings import Pooling, TextEncoderSettings
-from padless.data.arrays import Arrays
-from padless.data.spool import Example, Spool
-from padless.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
+from padless.checkpoint import Checkpoint, Config
+from padless.data.files.arrays import Arrays
+from padless.data.files.spool import Example, Spool
+from padless.data.tokens.tokenizer import SMALLEST_VOCABULARY, Tokenizer
+from padless.errors import PadlessError, collect_notices
+from padless.model.settings import Pooling, TextEncoderSettings
 from padless.runtime.machine import int8_is_right
 from padless.tasks.encoding.examples import LabelledTokens
 from padless.tasks.encoding.model import EncoderModel
@@ -81,7 +81,7 @@ class EncoderRun:
         def assess(valid_loss: float | None) -> tuple[Model, dict[str, Any]]:
             where: dict[str, Any] = {"device": run.machine.device, "threads": run.machine.threads}
             with collect_notices():  # cut texts were told of when they were read
-                model = kind(saved, precision=run.machine.precision, **where)
+                model = kind(saved, **where)
                 scores = judge(model, True, valid_loss is None)
                 main, score = next(iter(scores.items()))
                 if int8_is_right() and run.machine.device == "cpu":

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from padless.core.checkpoint import Folder
-from padless.core.errors import PadlessError
+from padless.checkpoint import Folder
 from padless.data.series.read import read_series
+from padless.errors import PadlessError
 from padless.tasks.forecast.model import Forecaster
 from padless.tasks.forecast.periods import long_enough_to_train
 from padless.tasks.forecast.result import Forecast, understood

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from padless.core import wiring
+from padless.model import wiring
 from padless.runtime.runner import Runner
 from padless.tasks.forecast.windows import Windows
 from padless.training.recipe import Recipe

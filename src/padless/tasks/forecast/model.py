@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from padless.core import wiring
-from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.errors import PadlessError
+from padless.checkpoint import Checkpoint, Folder
 from padless.data.series.read import Precedent, read_series
 from padless.data.series.series import Reading, Series
-from padless.runtime.threads import map_in_threads
+from padless.errors import PadlessError
+from padless.host.threads import map_in_threads
+from padless.model import wiring
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.backtest import Backtest, backtest, baselines
 from padless.tasks.forecast.linear import MOST_FITTED, MOST_VALUES, Sample, least_squares
@@ -25,8 +25,9 @@ WINDOWS_AT_ONCE = 64
 
 
 class Forecaster(TaskModel):
-    verb, habits_kind = "forecast", ForecastSettings
-    habits: ForecastSettings
+    verb, task_settings_type = "forecast", ForecastSettings
+    task_settings: ForecastSettings
+    learns_in_int8 = False
 
     def __init__(
         self, saved: Checkpoint, folder: Folder = "the model", *, precision: str = "auto", **machine: Any
@@ -37,7 +38,7 @@ class Forecaster(TaskModel):
 
     @property
     def horizon(self) -> int:
-        return self.habits.layout.horizon
+        return self.task_settings.layout.horizon
 
     @classmethod
     def train(
@@ -53,7 +54,7 @@ class Forecaster(TaskModel):
 
     def read(self, source: object, **reading: Any) -> Series:
         """As the model's own data was read, unless the options of `read_series` say otherwise."""
-        settings = self.habits
+        settings = self.task_settings
         # The earliest models took closed hours for gaps where a table was short or uneven.
         calendar = settings.calendar if settings.calendar.open_slots or not settings.reading else None
         precedent = Precedent(settings.reading or Reading(), settings.targets, settings.covariates, calendar)
@@ -72,8 +73,8 @@ class Forecaster(TaskModel):
 
     def forecast(self, source: object, *, windows_at_once: int | None = None, **reading: Any) -> Forecast:
         """From the newest rows on, with a backtest on those that came after the model's training."""
-        series = long_enough(self.read(source, **reading), self.habits.layout.patch)
-        windows = Windows(to_arrays(series, self.habits.layout))
+        series = long_enough(self.read(source, **reading), self.task_settings.layout.patch)
+        windows = Windows(to_arrays(series, self.task_settings.layout))
         last = series.channels[np.arange(len(windows.ends)), windows.ends - 1]
         return Forecast(
             series, windows.ends, last, self.ahead(windows), self._backtest(series, windows, windows_at_once)
@@ -96,12 +97,12 @@ class Forecaster(TaskModel):
         parts = [batch[top : top + WINDOWS_AT_ONCE] for top in range(0, len(batch.history), WINDOWS_AT_ONCE)]
         runs = map_in_threads(self._network, parts, self.threads)
         linear, encoded = (np.concatenate(part) for part in zip(*runs, strict=True))
-        return linear, *scaling.band(np, self.habits, linear, encoded)
+        return linear, *scaling.band(np, self.task_settings, linear, encoded)
 
     def quantiles(self, batch: Batch) -> dict[str, np.ndarray]:
         linear, median, reaches = self.band(batch)
-        found = {"model": scaling.quantiles(np, self.habits, median, reaches)}
-        return found if self.habits.layout.are_prices else found | {"without_encoder": linear[None]}
+        found = {"model": scaling.quantiles(np, self.task_settings, median, reaches)}
+        return found if self.task_settings.layout.are_prices else found | {"without_encoder": linear[None]}
 
     def _network(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """The linear path's forecast, and the encoder's (windows, 3, horizon).
@@ -117,7 +118,7 @@ class Forecaster(TaskModel):
         return get(linear), get(encoded).reshape(len(batch.history), 3, -1)
 
     def _backtest(self, series: Series, windows: Windows, at_once: int | None) -> Backtest | None:
-        settings, layout, times = self.habits, windows.layout, series.times(np.arange(len(series)))
+        settings, layout, times = self.task_settings, windows.layout, series.times(np.arange(len(series)))
         seen = steps_seen(series, settings)
         trained = int(np.searchsorted(times, settings.trained_until, "right"))
         # A fixed split holds for the rows that it was made on. Fresher ones are tested to their end.

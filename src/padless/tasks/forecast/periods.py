@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padless.core.errors import PadlessError, notify
-from padless.core.settings import check_positive
 from padless.data.series.series import Series
+from padless.errors import PadlessError, notify
+from padless.model.settings import check_positive
 from padless.tasks.forecast.settings import Layout
 
 SHARES = 0.65, 0.15  # for training and validation; the rest is the backtest's

@@ -5,9 +5,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from padless.data.lines import File
+from padless.data.files.lines import File
 from padless.data.series.series import Series
-from padless.data.spreadsheet import write_rows
+from padless.data.tables.spreadsheet import write_rows
 from padless.tasks.forecast.backtest import LEVELS, LOWER, MEDIAN, TITLES, UPPER, Backtest
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 import numpy as np
 
-from padless.core.checkpoint import Checkpoint
-from padless.core.errors import PadlessError
-from padless.core.settings import SeriesEncoderSettings
+from padless.checkpoint import Checkpoint
 from padless.data.series import read
+from padless.errors import PadlessError
+from padless.model.settings import SeriesEncoderSettings
 from padless.tasks.forecast.backtest import LEVELS, MEDIAN, chance_of_gains
 from padless.tasks.forecast.examples import Origins
 from padless.tasks.forecast.linear import MOST_FITTED, MOST_VALUES, Fit, Sample, ridge

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
-from padless.core.layouts import PackedLayout
 from padless.data.series.series import Series
+from padless.model.layouts import PackedLayout
 from padless.tasks.forecast import scaling
 from padless.tasks.forecast.settings import Layout
 

@@ -9,17 +9,17 @@ from typing import IO, Any, NamedTuple, overload
 
 import numpy as np
 
-from padless.core.checkpoint import Checkpoint, Folder
-from padless.core.packing import Packed
-from padless.data.arrival import in_lists
-from padless.data.columns import Columns
-from padless.data.conll import name_of_tagged, read_tagged
-from padless.data.inputs import Inputs, Source
-from padless.data.lines import File
-from padless.data.passages import Passage, passages_of
-from padless.data.splitting import Splitting, learned_by_characters
-from padless.data.tag_schemes import spans_of
-from padless.data.words import Words, windows
+from padless.checkpoint import Checkpoint, Folder
+from padless.data.files.arrival import in_lists
+from padless.data.files.lines import File
+from padless.data.tags.conll import name_of_tagged, read_tagged
+from padless.data.tags.passages import Passage, passages_of
+from padless.data.tags.splitting import Splitting, learned_by_characters
+from padless.data.tags.tag_schemes import spans_of
+from padless.data.tags.words import Words, windows
+from padless.data.texts.columns import Columns
+from padless.data.texts.inputs import Inputs, Source
+from padless.model.packing import Packed
 from padless.tasks.encoding.model import EncoderModel, EncoderTaskSettings
 from padless.tasks.tag.scores import Entity, Scores, as_written, check_kinds, entity_scores
 
@@ -42,15 +42,15 @@ class Reading(NamedTuple):
 
 class Tagger(EncoderModel):
     verb = "tag"
-    habits_kind = TaggerSettings
+    task_settings_type = TaggerSettings
 
     def __init__(self, saved: Checkpoint, folder: Folder = "the model", **machine: Any) -> None:
         super().__init__(saved, folder, **machine)
-        self.splitting: Splitting = self.habits.splitting or Splitting()
+        self.splitting: Splitting = self.task_settings.splitting or Splitting()
         # A model that records no splitting learned from words joined by spaces. Its vocabulary shows whether
         # those were single characters, which it cannot read without the spaces.
         is_from_scratch = "recipe" in self.card and not self.card.get("started_from")
-        if self.habits.splitting is None and is_from_scratch and learned_by_characters(self.tokenizer):
+        if self.task_settings.splitting is None and is_from_scratch and learned_by_characters(self.tokenizer):
             self.tokenizer = self.splitting.built_into(self.tokenizer)
 
     @overload
@@ -141,7 +141,7 @@ class Tagger(EncoderModel):
     def _tag(self, texts: Iterable[str]) -> list[list[Entity]]:
         found = []
         for block in in_lists(texts, TEXTS_AT_ONCE):
-            found += self.entities(self.read(block), self.habits.outside_bias)
+            found += self.entities(self.read(block), self.task_settings.outside_bias)
         return found
 
 

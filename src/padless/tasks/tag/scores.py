@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypedDict
 
-from padless.core.errors import PadlessError
-from padless.data.conll import Sentence
-from padless.data.splitting import Splitting
-from padless.data.tag_schemes import spans_of
+from padless.data.tags.conll import Sentence
+from padless.data.tags.splitting import Splitting
+from padless.data.tags.tag_schemes import spans_of
+from padless.errors import PadlessError
 
 
 class Scores(TypedDict):

@@ -1,29 +1,33 @@
 """Training a tagger, from scratch or from a pretrained encoder."""
 
+from typing import TYPE_CHECKING
+
 import msgspec
 import numpy as np
 
-from padless.core.errors import PadlessError
-from padless.core.packing import Packed, offsets_of
-from padless.data.arrays import Arrays
-from padless.data.conll import Sentence, name_of_tagged, stream_tagged
-from padless.data.inputs import Source
-from padless.data.splitting import Splitting
-from padless.data.spool import Example, Spool
-from padless.data.words import Words, windows
+from padless.data.files.arrays import Arrays
+from padless.data.files.spool import Example, Spool
+from padless.data.tags.conll import Sentence, name_of_tagged, stream_tagged
+from padless.data.tags.splitting import Splitting
+from padless.data.tags.words import Words, windows
+from padless.data.texts.inputs import Source
+from padless.errors import PadlessError
+from padless.model.packing import Packed, offsets_of
 from padless.tasks.encoding.examples import NO_LABEL
 from padless.tasks.encoding.train import EncoderRun
-from padless.tasks.tag.model import Tagger
 from padless.tasks.tag.scores import as_written, check_kinds, entity_scores
 from padless.training.data import MOST_VALIDATED, held_out
 from padless.training.session import Session
+
+if TYPE_CHECKING:
+    from padless.tasks.tag.model import Tagger
 
 OUTSIDE_BIASES = 0, -0.5, 0.5, -1, 1, -1.5, -2, -2.5, -3, -4  # the first of equals wins
 SENTENCES_TO_JUDGE_SPLITTING = 5000
 SHORTEST_WINDOW = 16  # tokens
 
 
-def train_tagger(source: Source, valid: Source, run: Session) -> Tagger:
+def train_tagger(source: Source, valid: Source, run: Session) -> "Tagger":
     training = EncoderRun(run, "none")
     data = _spool(run, "training", source)
     kinds = sorted({tag[2:] for _, tags in data for tag in tags} - {""})
@@ -48,10 +52,10 @@ def train_tagger(source: Source, valid: Source, run: Session) -> Tagger:
     labels = training.in_order(labels)
     texts, truths = as_written(sentences)
 
-    def judge(model: Tagger, tune: bool, briefly: bool) -> dict[str, float]:
+    def judge(model: "Tagger", tune: bool, briefly: bool) -> dict[str, float]:
         count = 1 if briefly else len(texts)
         readings = model.read(texts[:count])
-        biases = OUTSIDE_BIASES if tune else [model.habits.outside_bias]
+        biases = OUTSIDE_BIASES if tune else [model.task_settings.outside_bias]
         f1 = {bias: entity_scores(truths[:count], model.entities(readings, bias))["f1"] for bias in biases}
         model.saved.config.task["outside_bias"] = best = max(f1, key=f1.__getitem__)
         return {"f1": f1[best]}
@@ -64,7 +68,7 @@ def train_tagger(source: Source, valid: Source, run: Session) -> Tagger:
     if not training.start:
         training.longest = max(int(arrays[0]["lengths"].max()), SHORTEST_WINDOW)
     facts = {"sentences": len(data), "valid_sentences": len(held)}
-    return training.fit(Tagger, labels, arrays, {"splitting": msgspec.to_builtins(splitting)}, judge, facts)
+    return training.fit(run.task, labels, arrays, {"splitting": msgspec.to_builtins(splitting)}, judge, facts)
 
 
 def _spool(run: Session, role: str, source: Source) -> Spool:

@@ -5,9 +5,9 @@ from itertools import chain
 
 import numpy as np
 
-from padless.data.inputs import Source
-from padless.data.spelling import spell
-from padless.data.tokenizer import Tokenizer
+from padless.data.texts.inputs import Source
+from padless.data.tokens.spelling import spell
+from padless.data.tokens.tokenizer import Tokenizer
 from padless.numpy.models import Transformer
 from padless.tasks.attention import Attention, check_drawable, only_input, tidied
 from padless.tasks.model import TaskModel
@@ -18,7 +18,7 @@ from padless.tasks.translate.settings import TranslatorSettings
 def watch_translation(
     model: TaskModel, translate: Callable[[list[str]], list[str]], text: Source, target: Source
 ) -> Attention:
-    settings: TranslatorSettings = model.habits
+    settings: TranslatorSettings = model.task_settings
     tokenizer, longest = model.tokenizer, model.settings.max_length
     text = tidied(only_input(text), "text")
     sentences = split_sentences(text, settings.sentence_rules if target is None else None)

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from padless.core.errors import PadlessError, notify
-from padless.core.packing import Packed
-from padless.data.arrays import Arrays
-from padless.data.pairs import Parallel
-from padless.data.spool import Example, Spool
-from padless.data.tokenizer import Tokenizer
+from padless.data.files.arrays import Arrays
+from padless.data.files.spool import Example, Spool
+from padless.data.texts.pairs import Parallel
+from padless.data.tokens.tokenizer import Tokenizer
+from padless.errors import PadlessError, notify
+from padless.model.packing import Packed
 from padless.tasks.translate.settings import TranslatorSettings
 from padless.training.data import Encode
 from padless.training.session import Session

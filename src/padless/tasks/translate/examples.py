@@ -3,11 +3,11 @@
 import numpy as np
 from torch import Tensor
 
-from padless.core import wiring
-from padless.core.layouts import PackedLayout
-from padless.core.packing import ROUND_TOKENS_TO, Packed, offsets_of
-from padless.data.arrays import Arrays
-from padless.data.tokenizer import Tokenizer
+from padless.data.files.arrays import Arrays
+from padless.data.tokens.tokenizer import Tokenizer
+from padless.model import wiring
+from padless.model.layouts import PackedLayout
+from padless.model.packing import ROUND_TOKENS_TO, Packed, offsets_of
 from padless.runtime.runner import Runner
 from padless.training.data import split_subwords
 from padless.training.recipe import Recipe

@@ -8,13 +8,13 @@ from functools import cached_property, partial
 from itertools import chain, islice, tee
 from typing import IO, Any, overload
 
-from padless.core.errors import PadlessError
-from padless.core.settings import check_positive
-from padless.data.arrival import in_lists
-from padless.data.columns import Columns
-from padless.data.inputs import TEXTS_AT_ONCE, Answers, Inputs, Source
-from padless.data.pairs import stream_parallel, tidy
-from padless.data.text_columns import column_names
+from padless.data.files.arrival import in_lists
+from padless.data.texts.columns import Columns
+from padless.data.texts.inputs import TEXTS_AT_ONCE, Answers, Inputs, Source
+from padless.data.texts.pairs import stream_parallel, tidy
+from padless.data.texts.text_columns import column_names
+from padless.errors import PadlessError
+from padless.model.settings import check_positive
 from padless.runtime.beam_search import Search
 from padless.tasks.attention import Attention
 from padless.tasks.model import TaskModel, Troubles
@@ -34,18 +34,18 @@ TROUBLES = {
 class Translator(TaskModel):
     """Any text to any other. Its verbs take texts in any form that `Inputs` does; `text` names a column."""
 
-    verb, habits_kind = "translate", TranslatorSettings
-    habits: TranslatorSettings
+    verb, task_settings_type = "translate", TranslatorSettings
+    task_settings: TranslatorSettings
 
     @cached_property
     def streams(self) -> Streams:
-        self.habits.check_fits(self.settings.vocab_size, "the model")
-        return Streams(self.runner, self.tokenizer, self.habits, self.machine)
+        self.task_settings.check_fits(self.settings.vocab_size, "the model")
+        return Streams(self.runner, self.tokenizer, self.task_settings, self.machine)
 
     @property
     def forced_ids(self) -> list[int]:
         """That every output starts with."""
-        return self.habits.forced_ids
+        return self.task_settings.forced_ids
 
     @classmethod
     def train(
@@ -96,7 +96,7 @@ class Translator(TaskModel):
         **options: Any,
     ) -> None:
         """Write a line for each line, or a table with its text column translated."""
-        inputs = Inputs(file, text, encoding, usual=self.habits.columns[:1])
+        inputs = Inputs(file, text, encoding, usual=self.task_settings.columns[:1])
         blocks, again = tee(inputs.string_blocks(self.verb))
         answers = Answers(inputs, [], out or sys.stdout)
         for translations in self.translate_blocks((lines for _, lines in blocks), **options):
@@ -119,7 +119,7 @@ class Translator(TaskModel):
         search, number = self.search(beam, length_penalty), 0
         troubles = Troubles("line", strict)
         for block in blocks:
-            lines = [split_sentences(tidy(line), self.habits.sentence_rules) for line in block]
+            lines = [split_sentences(tidy(line), self.task_settings.sentence_rules) for line in block]
             found = iter(self.streams.translate(list(chain.from_iterable(lines)), search))
             answers = []
             for sentences in lines:
@@ -188,7 +188,7 @@ class Translator(TaskModel):
         scorer = Scorer(tokenize)
         sides = {"sources": sources} | {f"references {n}": texts for n, texts in enumerate(references, 1)}
         named = [*column_names(source), *column_names(text)], column_names(target)
-        name, _, rows = stream_parallel(sides, *named, usual=self.habits.columns, encoding=encoding)
+        name, _, rows = stream_parallel(sides, *named, usual=self.task_settings.columns, encoding=encoding)
         if not (lines := [line for _, line in rows]):
             raise PadlessError(f"{name} is empty")
         texts, *expected = map(list, zip(*lines, strict=True))
@@ -196,9 +196,9 @@ class Translator(TaskModel):
         return {**scorer.score(found, expected), "precision": self.machine.precision}
 
     def search(self, beam: int | None = None, length_penalty: float | None = None) -> Search:
-        habits = self.habits
-        beam = habits.beam if beam is None else beam
-        length_penalty = habits.length_penalty if length_penalty is None else length_penalty
+        task_settings = self.task_settings
+        beam = task_settings.beam if beam is None else beam
+        length_penalty = task_settings.length_penalty if length_penalty is None else length_penalty
         check_positive(beam=beam)
         if beam > WIDEST_BEAM:
             raise PadlessError(f"beam must be at most {WIDEST_BEAM}, not {beam}")
@@ -206,16 +206,16 @@ class Translator(TaskModel):
             raise PadlessError(f"length_penalty must be from 0 to 5, not {length_penalty}")
         start, end, padding = self.tokenizer.start_id, self.tokenizer.end_id, self.tokenizer.padding_id
         banned = (padding,) if start == end else (padding, start)  # BART starts with its end token
-        rules = habits.shortest_output, habits.no_repeat_ngram, habits.first_id
-        search = habits.added_to(Search(start, end, banned, beam, length_penalty, *rules))
+        rules = task_settings.shortest_output, task_settings.no_repeat_ngram, task_settings.first_id
+        search = task_settings.added_to(Search(start, end, banned, beam, length_penalty, *rules))
         return search if self.machine.device == "cpu" else replace(search, rows=ROWS_ON_A_GPU)
 
     def _to_run(self, texts: Source, text: Columns, encoding: str | None) -> Inputs:
-        return Inputs.to_run(texts, text, encoding, usual=self.habits.columns[:1])
+        return Inputs.to_run(texts, text, encoding, usual=self.task_settings.columns[:1])
 
     def _alternatives(self, line: str, count: int, beam: int | None) -> list[str]:
         """Each runner-up differs from the best in one sentence, and the sentences take turns."""
-        sentences = split_sentences(tidy(line), self.habits.sentence_rules)
+        sentences = split_sentences(tidy(line), self.task_settings.sentence_rules)
         best = [part.choices[0] for part in self.streams.translate(sentences, self.search(beam))]
         wide = self.search(min(max(beam or 1, 2 * count), WIDEST_BEAM))
         wide = replace(wide, margin=math.inf, lookahead=math.inf)

@@ -2,8 +2,8 @@
 
 import math
 
-from padless.core.settings import TransformerSettings
-from padless.data.tokenizer import SMALLEST_VOCABULARY
+from padless.data.tokens.tokenizer import SMALLEST_VOCABULARY
+from padless.model.settings import TransformerSettings
 from padless.runtime.machine import Machine
 from padless.training import sizing
 from padless.training.options import Options

@@ -5,8 +5,8 @@ from typing import Literal
 import regex
 from sacrebleu.metrics import BLEU, CHRF
 
-from padless.core.settings import check_choice
-from padless.data.scripts import UNSPACED
+from padless.data.tokens.scripts import UNSPACED
+from padless.model.settings import check_choice
 
 Tokenize = Literal["13a", "none", "intl", "char", "zh"]  # those that download and install nothing
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from padless.core.checkpoint import CONFIG, Folder, damaged
-from padless.data.tokenizer import Tokenizer
+from padless.checkpoint import CONFIG, Folder, damaged
+from padless.data.tokens.tokenizer import Tokenizer
 from padless.runtime.beam_search import Search
 from padless.runtime.penalties import Penalties
 from padless.tasks.model import LONGEST_TEXT

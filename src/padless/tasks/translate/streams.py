@@ -4,13 +4,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from padless.core.settings import TransformerSettings
-from padless.data.tokenizer import Tokenizer
+from padless.data.tokens.tokenizer import Tokenizer
+from padless.host.threads import together
+from padless.model.settings import TransformerSettings
 from padless.runtime.beam_search import BeamSearch, Finished, Hypothesis, Search
 from padless.runtime.decoding import Decoding, Request
 from padless.runtime.machine import Machine
 from padless.runtime.runner import Runner
-from padless.runtime.threads import together
 from padless.tasks.model import LONGEST_TEXT
 from padless.tasks.translate.sentences import halve, join_sentences
 from padless.tasks.translate.settings import TranslatorSettings

@@ -7,13 +7,13 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 import numpy as np
 
-from padless.core.errors import PadlessError, collect_notices
-from padless.data.arrays import Arrays
-from padless.data.inputs import Source
-from padless.data.pairs import GIVE_BOTH_SIDES, sides_of, stream_parallel
-from padless.data.spool import Spool
-from padless.data.text_columns import column_names
-from padless.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
+from padless.data.files.arrays import Arrays
+from padless.data.files.spool import Spool
+from padless.data.texts.inputs import Source
+from padless.data.texts.pairs import GIVE_BOTH_SIDES, sides_of, stream_parallel
+from padless.data.texts.text_columns import column_names
+from padless.data.tokens.tokenizer import SMALLEST_VOCABULARY, Tokenizer
+from padless.errors import PadlessError, collect_notices
 from padless.runtime.machine import int8_is_right
 from padless.runtime.runner import Runner
 from padless.tasks.model import LONGEST_TEXT

@@ -1,7 +1,6 @@
 """Faster ways to what the plain layers compute. Each is tested against the plain way.
 
 A layer hands over with one of the calls below, and the conditions for taking a faster way are all in here.
-`fused` and `gpu` are not called by layers: they swap a whole model's parts from outside.
 """
 
 from padless.torch.fast.dropout import add_dropped

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from padless.core.attention import AttentionDescription
+from padless.model.attention import AttentionDescription
 from padless.torch.fast.placing import PlacedPacking, Sequences
 
 WORK_WORTH_A_CALL = 2**20  # queries times keys times width

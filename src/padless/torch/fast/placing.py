@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from padless.core.layouts import CachedLayout, Layout, PackedLayout
-from padless.core.packing import positions_of
+from padless.model.layouts import CachedLayout, Layout, PackedLayout
+from padless.model.packing import positions_of
 from padless.torch.ops import to_device
 
 MOST_CELLS_PER_TOKEN = 3  # on one padded grid. With more, sequences of unlike lengths get grids of their own

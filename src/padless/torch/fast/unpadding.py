@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from padless.core.layouts import MaskOrLayout, PackedLayout
-from padless.core.packing import ROUND_TOKENS_TO, offsets_of
-from padless.core.settings import EncoderSettings
+from padless.model.layouts import MaskOrLayout, PackedLayout
+from padless.model.packing import ROUND_TOKENS_TO, offsets_of
+from padless.model.settings import EncoderSettings
 from padless.torch.fast.eager import has_only_our_parts, is_eager_on_cpu
 from padless.torch.masks import check_padding_mask, marks_padding
 

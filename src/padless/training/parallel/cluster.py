@@ -7,7 +7,7 @@ import atexit
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -20,10 +20,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from padless.core.cores import usable_cores
-from padless.core.errors import PadlessError
+from padless.errors import PadlessError
+from padless.host.cores import usable_cores
 from padless.runtime.machine import Machine
-from padless.training.parallel.team import Team
+from padless.training.team import Team
 
 # A process that dies is noticed at once. A machine that falls silent is given up after this long,
 PATIENCE = timedelta(minutes=10)
@@ -53,11 +53,11 @@ def _in_contact() -> Iterator[None]:
 class Cluster(Team):
     """As in DistributedDataParallel, each worker updates all the weights, and gloo or NCCL sums gradients."""
 
-    def __init__(self, device: str | None, precision: str, threads: int | None) -> None:
+    def __init__(self, device: str | None, threads: int | None, choose: Callable[..., Machine]) -> None:
         place, neighbours = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
         if device == "cuda" or (device is None and torch.cuda.is_available()):
             device = f"cuda:{place}"
-        machine = Machine.choose(device, precision, threads or max(usable_cores() // neighbours, 1))
+        machine = choose(device, threads=threads or max(usable_cores() // neighbours, 1))
         self._has_gpu = machine.device.startswith("cuda")
         if self._has_gpu:
             torch.cuda.set_device(machine.device)
@@ -66,11 +66,12 @@ class Cluster(Team):
         with _in_contact():
             self._hosts, self._patient = _group("gloo", PATIENCE), _group("gloo", PATIENCE_FOR_THE_FIRST)
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
-        gpus, slow, restarts = self.add_up(self._has_gpu, machine.precision == "float32", was_restarted())
+        gpus, slow, restarts = self.add_up(self._has_gpu, machine.precision != "bfloat16", was_restarted())
         if 0 < gpus < self.size:
             raise PadlessError("some workers have a GPU and some have none. Give them all --device cpu.")
         self._devices = _group("nccl", PATIENCE) if gpus else self._hosts
-        self.machine = replace(machine, precision="float32" if slow else machine.precision, copies=self.size)
+        precision = "float32" if slow and machine.precision == "bfloat16" else machine.precision
+        self.machine = replace(machine, precision=precision, copies=self.size)
         self.was_restarted = restarts > 0  # only the machines whose own workers failed count a restart
 
     def add_gradients(self, places: list[slice]) -> Tensor:

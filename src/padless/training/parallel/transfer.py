@@ -6,8 +6,8 @@ from typing import IO
 import msgspec
 import numpy as np
 
-from padless.core.checkpoint import Checkpoint, Config
-from padless.data.arrays import ArrayStore, Place, map_file
+from padless.checkpoint import Checkpoint, Config
+from padless.data.files.arrays import ArrayStore, Place, map_file
 from padless.training.trainer import Job, TrainerSettings
 
 

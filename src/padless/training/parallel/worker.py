@@ -13,8 +13,8 @@ from typing import NoReturn
 
 import msgspec
 
-from padless.core.errors import PadlessError
-from padless.core.signals import STOPPING
+from padless.errors import PadlessError
+from padless.host.signals import STOPPING
 
 # Exit statuses. With the first two, standard error ends with MESSAGE_MARK and a message for the user.
 REFUSED, SYSTEM_ERROR, LOST_ANOTHER = 65, 74, 75
@@ -64,9 +64,9 @@ def _train(assignment: Assignment, stop: threading.Event) -> None:
     import safetensors.numpy
     import torch
 
-    from padless.training.parallel.team import SharedMemoryTeam, Team
     from padless.training.parallel.transfer import from_files
     from padless.training.state import TrainerState
+    from padless.training.team import SharedMemoryTeam, Team
     from padless.training.trainer import Job, Trainer
 
     def report(state: TrainerState) -> None:

@@ -15,15 +15,15 @@ import msgspec
 import safetensors.numpy
 import torch
 
-from padless.core.errors import PadlessError
-from padless.core.forks import is_forked
-from padless.data.arrays import Arrays, ArrayStore
+from padless.data.files.arrays import Arrays, ArrayStore
+from padless.errors import PadlessError
+from padless.host.forks import is_forked
 from padless.training.parallel.allocator import ALLOCATOR
-from padless.training.parallel.team import SharedMemoryTeam, Team
 from padless.training.parallel.transfer import to_files
 from padless.training.parallel.worker import LOST_ANOTHER, MESSAGE_MARK, REFUSED, SYSTEM_ERROR, Assignment
 from padless.training.sizing import most_workers
 from padless.training.state import TrainerState
+from padless.training.team import SharedMemoryTeam, Team
 from padless.training.trainer import Job, Report, Trainer
 
 FEWEST_TOKENS_EACH = 512  # with less of a batch, a worker spends longer on the exchange than on its share

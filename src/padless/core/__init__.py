@@ -1,1 +1,0 @@
-"""What both frameworks share: settings, wiring, positions, masks and the checkpoint format."""

@@ -1,0 +1,1 @@
+"""Files as bytes and lines, on their way in and out."""

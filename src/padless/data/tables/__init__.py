@@ -1,0 +1,1 @@
+"""Tables, however they were saved, as rows of strings."""

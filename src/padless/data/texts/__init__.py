@@ -1,0 +1,1 @@
+"""The texts, pairs and labels in a user's files and objects."""

@@ -1,0 +1,1 @@
+"""The process that padless runs in: its cores, threads, forks and signals."""

@@ -1,0 +1,1 @@
+"""The Transformer with no framework: settings, protocols, layouts, positions and the wiring."""
