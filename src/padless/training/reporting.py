@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from padless.checkpoint import INTERRUPTED, Folder, expanded
+from padless.checkpoint import INTERRUPTED, Folder
 from padless.errors import PadlessError
+from padless.host.paths import expanded
 from padless.training.state import DIVERGED, TrainerState
 
 if TYPE_CHECKING:
