@@ -16,7 +16,7 @@ from padless.kernels.vectors import FLOATS, I8, I16, LANES, WORDS, call, fused_m
 Step = Callable[[IRBuilder, Value, Value, Value], Value]  # from the sums, the inputs and the weights
 
 INSTRUCTIONS = processor.integer_instructions()
-MANY_REGISTERS = processor.has("avx512f")
+MANY_REGISTERS = processor.has("avx512bw")
 # AVX2 multiplies int8 twice as fast if sums are kept in 16 bits. `quantise` sees to it that they fit.
 NARROW_SUMS = INSTRUCTIONS == "AVX2"
 # Most processors multiply unsigned bytes by signed ones, so weights are stored with this added.
@@ -25,6 +25,10 @@ WEIGHT_OFFSET = {"AVX2": 104, "NEON dot product": 0}.get(INSTRUCTIONS, 128)
 SHORTS = ir.VectorType(I16, 2 * LANES)
 # How many words one instruction takes.
 REGISTER = {"AVX-VNNI": 8, "AVX2": 8, "NEON dot product": 4}.get(INSTRUCTIONS, LANES)
+BYTE_PAIRS, SHORT_PAIRS = "llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"
+if MANY_REGISTERS and INSTRUCTIONS == "AVX2":  # AVX-512 without VNNI has them at twice the width
+    REGISTER = LANES
+    BYTE_PAIRS, SHORT_PAIRS = "llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"
 
 
 def _by_register(builder: IRBuilder, emit: Callable[..., Value], *vectors: Value) -> Value:
@@ -46,7 +50,7 @@ def _as(builder: IRBuilder, number: ir.IntType, words: Value) -> Value:
 
 def _in_order(builder: IRBuilder, sums: Value) -> Value:
     """An empty instruction. Without it LLVM regroups the additions, and runs out of registers."""
-    return builder.asm(ir.FunctionType(sums.type, [sums.type]), "", "=x,0", [sums], side_effect=True)
+    return builder.asm(ir.FunctionType(sums.type, [sums.type]), "", "=v,0", [sums], side_effect=True)
 
 
 def _portable(builder: IRBuilder, bits: int, sums: Value, inputs: Value, weights: Value) -> Value:
@@ -68,7 +72,7 @@ def _int8(builder: IRBuilder, sums: Value, inputs: Value, weights: Value) -> Val
         factors = _as(builder, I8, weights), _as(builder, I8, inputs)
         if NARROW_SUMS:  # a word holds two sums, which may wrap around on the way
             halves = _as(builder, I16, sums)
-            pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", halves.type, *factors)
+            pairs = call(builder, BYTE_PAIRS, halves.type, *factors)
             return _in_order(builder, builder.bitcast(builder.add(halves, pairs), sums.type))
         if "NEON" in INSTRUCTIONS:
             return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, sums, *factors)
@@ -80,12 +84,13 @@ def _int8(builder: IRBuilder, sums: Value, inputs: Value, weights: Value) -> Val
 def _int16(builder: IRBuilder, sums: Value, inputs: Value, weights: Value) -> Value:
     def emit(sums: Value, inputs: Value, weights: Value) -> Value:
         if "VNNI" in INSTRUCTIONS:
+            # No sum saturates. But for Intel's processors, LLVM would split plain vpdpwssd in two.
             return call(
-                builder, f"llvm.x86.avx512.vpdpwssd.{32 * REGISTER}", sums.type, sums, weights, inputs
+                builder, f"llvm.x86.avx512.vpdpwssds.{32 * REGISTER}", sums.type, sums, weights, inputs
             )
         if INSTRUCTIONS == "AVX2":
             factors = _as(builder, I16, weights), _as(builder, I16, inputs)
-            pairs = call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, *factors)
+            pairs = call(builder, SHORT_PAIRS, sums.type, *factors)
             return _in_order(builder, builder.add(sums, pairs))
         return _portable(builder, 16, sums, inputs, weights)
 
