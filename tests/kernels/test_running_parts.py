@@ -9,9 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from padless.checkpoint import Checkpoint, Config
-from padless.kernels import linear as products
 from padless.kernels.residual import add
-from padless.kernels.steps import NARROW_SUMS, WEIGHT_OFFSET
 from padless.model.layouts import CachedLayout, PackedLayout
 from padless.model.packing import offsets_of
 from padless.model.settings import AttentionSettings, EmbeddingSettings
@@ -21,14 +19,11 @@ from padless.numpy.placing import Placer
 from padless.numpy.weights import Weights
 from padless.torch import parts
 from padless.torch.attention import Attend
+from tests.kernels.against_numpy import AWKWARD_ROWS, randn, stored_integers
 
 TOLERANCE = {"float32": 1e-5, "int16": 2e-3, "bfloat16": 1e-2, "int8": 3e-2}  # of the size of a sum
 precisions = pytest.mark.parametrize("precision", TOLERANCE)
 tensor = torch.from_numpy
-
-
-def randn(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
 def weights(precision, **arrays):
@@ -54,31 +49,6 @@ def test_linear(precision, rows, inputs, outputs, activation):
     found = linear(plain.weight.numpy(), plain.bias.numpy(), activation, precision)(x)
     size = np.abs(x).max() * float(plain.weight.norm(dim=1).max())
     assert_allclose(found, plain(tensor(x)), atol=TOLERANCE[precision] * size + 1e-6)
-
-
-def stored_integers(x, precision, is_weight):
-    """What the kernels multiply, as int64, without the offset and the start words."""
-    stored, scales = products.quantised(x, precision, is_weight=is_weight)
-    width = x.shape[1] + -x.shape[1] % 16
-    if precision == "int8" and is_weight:
-        stored = (stored.view(np.uint8) - np.uint8(WEIGHT_OFFSET)).view(np.int8)
-    elif precision == "int8" and NARROW_SUMS:
-        stored = stored[:, np.arange(width) // 32 * 36 + np.arange(width) % 32]
-    return stored[:, :width].astype(np.int64), scales
-
-
-FLAT = np.kron([1, 1, 1, -1], [1, 1, 1, -1])  # still of one size once its columns are turned
-AWKWARD_ROWS = {
-    "normal": lambda noise: noise,
-    "outliers": lambda noise: noise * np.where(np.abs(noise) > 2.5, 1e4, 1),
-    "constant": np.ones_like,
-    "signs": np.sign,
-    "flat": lambda noise: np.resize(FLAT, noise.shape[1]) * np.sign(noise[:, :1]),
-    "one column": lambda noise: noise * (np.arange(noise.shape[1]) == 0),
-    "one pair when turned": lambda noise: np.resize([1.0, 0.0], noise.shape[1]) * noise[:, :1],
-    "tiny": lambda noise: noise * 1e-25,
-    "huge": lambda noise: noise * 1e14,
-}
 
 
 @pytest.mark.parametrize("precision", ["int8", "int16"])
