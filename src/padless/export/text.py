@@ -114,7 +114,7 @@ def _some_ids(
 
 
 def _padding(tokenizer: Tokenizer, *, one_space: bool = False) -> tokenizers.Tokenizer:
-    """A tokenizer that pads its batches, and spells accents and spaces as `data.pairs.tidy` does."""
+    """A tokenizer that pads its batches, and spells accents and spaces as `pairs.tidy` does."""
     backend = tokenizers.Tokenizer.from_str(tokenizer.text)
     backend.no_truncation()
     backend.enable_padding(pad_id=tokenizer.padding_id, pad_token=backend.id_to_token(tokenizer.padding_id))

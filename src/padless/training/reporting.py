@@ -35,7 +35,8 @@ def open_tensorboard(folder: Folder, state: TrainerState) -> "SummaryWriter":
 class History:
     def __init__(self, out: Path | None, state: TrainerState, board: "SummaryWriter | None") -> None:
         """Lines after the step that the run starts from are of work that was lost, and are dropped."""
-        self.out, self.board, self.due, self.drawn_at = out, board, 0.0, state.saved_step
+        self.out, self.board = out, board
+        self.due, self.drawn_at = 0.0, state.saved_step
         self.records: list[dict[str, float]] = []
         if out is None:
             return

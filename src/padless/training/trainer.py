@@ -76,7 +76,8 @@ class Job:
 
 class Trainer:
     def __init__(self, job: Job, team: Team) -> None:
-        self.settings, self.recipe, self.team, self.start = job.settings, job.settings.recipe, team, job.start
+        self.settings, self.recipe = job.settings, job.settings.recipe
+        self.team, self.start = team, job.start
         machine, kind = job.settings.machine, pkgutil.resolve_name(job.settings.examples)
         self.train: Examples = kind(job.train, self.recipe)
         self.valid: Examples = kind(job.valid, self.recipe)

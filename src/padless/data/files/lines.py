@@ -54,12 +54,17 @@ def split_lines(pieces: Iterable[str], name: str) -> Iterator[list[str]]:
         *lines, rest = rest.split(line_end or "\n")
         if rest and not text:
             lines.append(rest)
-        for number, line in enumerate([*lines, rest] if may_be_too_long else [], count + 1):
-            if len(line) > LONGEST_LINE:
-                raise PadlessError(f"{name}, line {number}: over {LONGEST_LINE:,} characters. Split it up.")
+        if may_be_too_long:
+            _check_lengths(name, [*lines, rest], count + 1)
         if lines:
             yield [line.rstrip("\r").lstrip("\ufeff") for line in lines] if needs_stripping else lines
             count += len(lines)
+
+
+def _check_lengths(name: str, lines: list[str], first_number: int) -> None:
+    for number, line in enumerate(lines, first_number):
+        if len(line) > LONGEST_LINE:
+            raise PadlessError(f"{name}, line {number}: over {LONGEST_LINE:,} characters. Split it up.")
 
 
 def read_text(path: Source, encoding: str | None = None) -> Iterator[str]:

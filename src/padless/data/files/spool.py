@@ -30,7 +30,8 @@ class Spool:
     @classmethod
     def of(cls, name: str, numbered: Iterable[tuple[int, Example]], file: IO[bytes]) -> "Spool":
         """From line numbers and examples, into an empty `file`."""
-        lines, hashes, starts, digest = array("q"), array("I"), [(0, 0)], hashlib.sha256()
+        lines, hashes = array("q"), array("I")
+        starts, digest = [(0, 0)], hashlib.sha256()
         encode, remaining = msgpack.Encoder().encode, iter(numbered)
         while True:
             block, size = [], 0

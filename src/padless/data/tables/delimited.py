@@ -73,7 +73,8 @@ def _is_settled(reading: Reading, known: Set[str]) -> bool:
 def _read_top(lines: list[str], known: Set[str], is_named: bool) -> Reading:
     lines, separators, first_line = lines[:SAMPLE_LINES], SEPARATORS, 1
     if hint := EXCEL_HINT.fullmatch(lines[0]):
-        lines, separators, first_line, is_named = lines[1:], hint[1], 2, True
+        lines, first_line = lines[1:], 2
+        separators, is_named = hint[1], True
     first = next(filter(str.strip, lines), "")
     if first.startswith("__label__") and "\t" not in first and not is_named:
         return Reading(PLAIN_LINES, [])

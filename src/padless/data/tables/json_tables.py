@@ -39,7 +39,9 @@ def _lines(name: str, blocks: Iterable[list[str]]) -> Iterator[list[Record]]:
 
 
 def _items(name: str, pieces: Iterable[str]) -> Iterator[list[Record]]:
-    decode, text, done, line, number = json.JSONDecoder().raw_decode, "", 0, 1, 0
+    decode = json.JSONDecoder().raw_decode
+    text, done = "", 0
+    line, number = 1, 0
     for piece in pieces:
         text, done, records = text[done:] + piece, 0, []
         while (gap := BEFORE_ITEM.match(text, done)) and gap[1] == ("," if number else "["):

@@ -1,8 +1,15 @@
 """The special tokens that an encoder expects around a text, or around and between a pair."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import tokenizers
+
+
+class Marked(NamedTuple):
+    ids: list[int]
+    second_starts: int  # where a pair's second text does
+    was_cut: bool
 
 
 @dataclass(frozen=True)
@@ -34,17 +41,17 @@ class Marks:
         """Around a single text."""
         return len(self.before) + len(self.after)
 
-    def around(self, first: list[int], second: list[int] | None, longest: int) -> tuple[list[int], int, bool]:
-        """The marked ids, where the second text starts, and whether any were cut, from the longer first."""
+    def around(self, first: list[int], second: list[int] | None, longest: int) -> Marked:
+        """A pair that is too long loses tokens from its longer text first."""
         room = longest - self.count
         if second is None:
-            return [*self.before, *self._cut(first, room), *self.after], longest, len(first) > room
+            return Marked([*self.before, *self._cut(first, room), *self.after], longest, len(first) > room)
         room -= len(self.between)
         half = room // 2 if len(first) <= len(second) else room - room // 2
         kept = min(len(first), max(half, room - len(second)))
         opening = [*self.before, *self._cut(first, kept), *self.between]
         ids = [*opening, *self._cut(second, room - kept), *self.after]
-        return ids, len(opening), len(first) + len(second) > room
+        return Marked(ids, len(opening), len(first) + len(second) > room)
 
     def _cut(self, ids: list[int], length: int) -> list[int]:
         return ids[max(len(ids) - length, 0) :] if self.keeps_end else ids[:length]

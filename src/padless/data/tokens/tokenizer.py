@@ -153,9 +153,10 @@ class Tokenizer:
         rows = [
             self.marks.around(next(ids), None if isinstance(t, str) else next(ids), longest) for t in texts
         ]
-        packed = Packed.of([row[0] for row in rows])
-        is_second = packed.positions >= np.repeat([row[1] for row in rows], packed.lengths)
-        return packed, (is_second * self.marks.second_type).astype(np.int32), [row[2] for row in rows]
+        packed = Packed.of([row.ids for row in rows])
+        is_second = packed.positions >= np.repeat([row.second_starts for row in rows], packed.lengths)
+        types = np.where(is_second, self.marks.second_type, 0).astype(np.int32)
+        return packed, types, [row.was_cut for row in rows]
 
     def encoder_inputs(self, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
         """`(ids, types)` of texts or pairs, each padded to (texts, longest), for a `TextEncoder`."""

@@ -4,7 +4,7 @@
 """
 
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,19 @@ from padless.tasks.forecast.settings import ForecastSettings, Layout
 LARGEST_INPUT = 8.0
 
 
+class NetworkInputs(NamedTuple):
+    """As in a `Batch`."""
+
+    history: Any
+    patches: Any
+    centre: Any
+    scale: Any
+
+
 def network_inputs(
     xp: ModuleType, layout: Layout, past: Any, volatility: Any, covariates: Any, numbers: Any
-) -> tuple[Any, Any, Any, Any]:
-    """A `Batch`'s history, patches, centre and scale.
+) -> NetworkInputs:
+    """Each window scaled by its own past, and cut into patches.
 
     `past` is (windows, lookback + 1) and `covariates` (windows, covariates, lookback). `volatility`, and the
     origins' `numbers` in the calendar, are (windows, 1).
@@ -45,7 +54,7 @@ def network_inputs(
         calendar = _single(xp, xp.concatenate([xp.sin(turns), xp.cos(turns)], 1))
         history = xp.concatenate([history, calendar], 1)
         patches = xp.concatenate([patches, xp.tile(calendar[:, None], (1, count, 1))], -1)
-    return history, patches, centre, scale
+    return NetworkInputs(history, patches, centre, scale)
 
 
 def band(xp: ModuleType, settings: ForecastSettings, linear: Any, encoded: Any) -> tuple[Any, Any]:

@@ -121,7 +121,8 @@ def _in_workers(
 
 def _follow(workers: list[Process], report: Report, asked_to_stop: Callable[[], bool]) -> TrainerState | None:
     """Report the first worker's states until it ends, and give the last. None as soon as any worker fails."""
-    first, state, unread, has_asked = workers[0], None, b"", False
+    first, state = workers[0], None
+    unread, has_asked = b"", False
     assert first.stdin is not None
     assert first.stdout is not None
     with selectors.DefaultSelector() as selector:
