@@ -22,7 +22,7 @@ from padless.training.data import held_out, sample_texts
 
 
 class Ratings:
-    """The loss."""
+    """A set of examples: how large each is, and the loss on any of them."""
 
     def __init__(self, arrays, recipe):
         self.ids, self.ratings = Packed(arrays["ids"], offsets_of(arrays["lengths"])), arrays["ratings"]
@@ -35,7 +35,7 @@ class Ratings:
 
 
 class Rater(EncoderModel):
-    """The verb."""
+    """The model that users hold."""
 
     verb = "rate"
 
@@ -61,9 +61,14 @@ def work(table, run):
     saved = run.new_checkpoint(
         TextEncoder, sizing.shape_of(TextEncoderSettings, run.options, 64, 128, **others)
     )
+    saved.config.task_name = Rater.verb  # or an encoder with a label would open as a classifier
     tokenizer.attach(saved)
     recipe = sizing.recipe_of(run.options, len(arrays[0]["ids"]), batch_tokens=1024, learning_rate=0.005)
-    return run.fit(Ratings, saved, recipe, arrays, lambda loss: (Rater(saved), {"valid_mse": loss}), 1)
+
+    def assess(valid_loss):
+        return Rater(saved), {"valid_mse": valid_loss}
+
+    return run.fit(Ratings, saved, recipe, arrays, assess, seconds_to_finish=1)
 
 
 def main(table, out, **options):
