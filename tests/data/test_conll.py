@@ -89,3 +89,9 @@ def test_a_table_holds_a_list_of_words_and_of_tags_in_each_row(write):
     assert read_tagged([{"words": ["New", "York"], "tags": ["B-LOC", "I-LOC"]}]) == expected
     with pytest.raises(PadlessError, match="tags are numbers"):
         read_tagged([{"tokens": ["New", "York"], "ner_tags": [5, 6]}])
+
+
+@pytest.mark.parametrize(("name", "form"), [("one.jsonl", "{}\n"), ("one.json", "[{}]")])
+def test_json_with_a_single_sentence(write, name, form):
+    content = form.format('{"tokens": ["in", "Oslo"], "tags": ["O", "B-LOC"]}')
+    assert read_tagged(write(name, content)) == [Sentence(["in", "Oslo"], ["O", "B-LOC"])]

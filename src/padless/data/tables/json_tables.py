@@ -15,8 +15,14 @@ BEFORE_ITEM = re.compile(r"\s*([\[,])\s*")
 SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-def read_json_lines(name: str, blocks: Iterable[list[str]], is_live: bool = False) -> Table:
-    return _table(name, _lines(name, blocks), is_live)
+def read_json_lines(name: str, blocks: Iterable[list[str]], is_live: bool, is_named: bool) -> Table:
+    """`is_named` says that its name promises an object for each row, even if there is only one."""
+    table = _table(name, _lines(name, blocks), is_live)
+    first, *others = table.sample
+    are_nested = all(isinstance(value, list | dict) for value in (first.record or {}).values())
+    if are_nested and not (others or is_named):
+        raise PadlessError(f"{name} is a single JSON object, with the table inside it. {FORMS}")
+    return table
 
 
 def read_json_array(name: str, pieces: Iterable[str], is_live: bool = False) -> Table:
@@ -76,8 +82,6 @@ def _checked(value: object, written: str, name: str, line: int) -> dict[str, obj
 
 def _table(name: str, blocks: Iterator[list[Record]], is_live: bool) -> Table:
     first = first_items(blocks, is_live)
-    if len(first) == 1 and all(isinstance(value, list | dict) for value in first[0][1].values()):
-        raise PadlessError(f"{name} is a single JSON object, with the table inside it. {FORMS}")
     columns = list(dict.fromkeys(key for _, record in first for key in record))
 
     def as_rows(block: list[Record]) -> list[Row]:

@@ -24,7 +24,8 @@ from padless.data.tables.workbooks import read_workbook
 from padless.errors import PadlessError
 from padless.host.forks import claim_thread_pool
 
-DELIMITED, JSON, PARQUET = {".csv", ".tsv", ".tab"}, {".jsonl", ".ndjson", ".json"}, {".parquet", ".pq"}
+DELIMITED, JSON_LINES, PARQUET = {".csv", ".tsv", ".tab"}, {".jsonl", ".ndjson"}, {".parquet", ".pq"}
+JSON = {".json", *JSON_LINES}
 OPENING = 4096  # characters that show what kind of file it is, if its first line does not
 LINES_AT_ONCE = 125  # so few that their rows do not wake the garbage collector, which would add a third
 WHOLE_LINE = re.compile(r"[^\s\[{].*\n")
@@ -71,7 +72,7 @@ def read_table(
     if not is_live:
         blocks = in_lists(chain.from_iterable(blocks), LINES_AT_ONCE)
     if suffix in JSON or re.match(r'\{\s*"[^"]*"\s*:', start):
-        return read_json_lines(name, blocks, is_live)
+        return read_json_lines(name, blocks, is_live, suffix in JSON_LINES)
     return read_delimited(name, blocks, known, suffix in DELIMITED, is_live)
 
 
