@@ -7,7 +7,12 @@ from hypothesis import strategies as st
 from padless import PadlessError
 from padless.data.files import lines
 from padless.data.files.lines import read_lines
-from padless.data.texts.pairs import read_aligned
+from padless.data.texts.pairs import stream_parallel
+
+
+def read_aligned(sides, encoding=None):
+    rows = [texts for _, texts in stream_parallel(sides, encoding=encoding).rows]
+    return list(map(list, zip(*rows, strict=True)))
 
 
 @pytest.fixture
@@ -74,11 +79,11 @@ def test_a_code_page_is_asked_for_and_not_guessed(write):
 )
 def test_what_is_not_lines_of_text_is_refused(write, content, message):
     with pytest.raises(PadlessError, match=message):
-        read_aligned({"a": write(content)})
+        read_aligned({"a": write(content), "b": ["x"]})
 
 
 def test_a_no_break_space_is_a_space():
-    assert read_aligned({"a": ["two\xa0words"]}) == [["two words"]]
+    assert read_aligned({"a": ["two\xa0words"], "b": ["x"]}) == [["two words"], ["x"]]
 
 
 def test_a_named_code_page_does_not_garble_a_file_in_utf8(write):

@@ -77,12 +77,6 @@ def stream_parallel(
     return Parallel(table.name, [table.columns[place] for place in places], rows)
 
 
-def read_aligned(given: dict[str, Source], encoding: str | None = None) -> list[list[str]]:
-    """The lines of each, tidied. The keys name those that are not files."""
-    opened = [Inputs(texts, encoding=encoding, role=role) for role, texts in given.items()]
-    return [list(column) for column in zip(*_aligned(opened), strict=True)]
-
-
 def _pairs(inputs: Inputs) -> Iterator[tuple[str, ...]]:
     for pair in inputs:
         if isinstance(pair, str):
