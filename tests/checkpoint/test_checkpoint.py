@@ -196,3 +196,39 @@ def test_damage_is_named(folder, name, damage, message):
     path.unlink() if damage is None else path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(PadlessError, match=message):
         padless.load(folder)
+
+
+def edit_config(folder, **changes):
+    (folder / "config.json").write_bytes(changed(**changes)((folder / "config.json").read_bytes()))
+
+
+def test_a_file_that_was_changed_on_purpose_opens_as_the_message_says(folder):
+    (folder / "tokenizer.json").write_text((folder / "tokenizer.json").read_text() + "\n")
+    with pytest.raises(PadlessError, match=r'on purpose, delete "tokenizer.json" from "checksums"'):
+        padless.load(folder)
+    checksums = json.loads((folder / "config.json").read_text())["checksums"]
+    del checksums["tokenizer.json"]
+    edit_config(folder, checksums=checksums)
+    assert padless.load(folder).translate("") == ""
+
+
+def test_another_models_tokenizer_is_noticed_without_a_checksum(tmp_path):
+    tokenizer = Tokenizer.train(["some words, some words"], 300)
+    pt.save(pt.TextEncoder(tokenizer.vocab_size, d_model=8, num_heads=2, d_ff=8), tmp_path, tokenizer)
+    edit_config(tmp_path, checksums={}, training={"started_from": None})
+    assert padless.load(tmp_path).embed("some").shape == (8,)
+    (tmp_path / "tokenizer.json").write_text(Tokenizer.train(["a b a b"], 300).text)
+    with pytest.raises(PadlessError, match=f"but the model was trained with {tokenizer.vocab_size}"):
+        padless.load(tmp_path)
+    edit_config(tmp_path, training={}, special_tokens={"padding": 0, "start": 101, "end": 102})
+    with pytest.raises(PadlessError, match="ends a text with 2, but the model with 102"):
+        padless.load(tmp_path)
+
+
+def test_an_encoder_that_recorded_its_start_token_as_padding_does_not_mask_it(tmp_path):
+    tokenizer = Tokenizer.train(["a b a b"], 300)
+    encoder = pt.TextEncoder(300, d_model=8, num_heads=2, d_ff=8).eval()
+    pt.save(encoder, tmp_path, tokenizer)
+    edit_config(tmp_path, padding_id=1, special_tokens={"padding": 1, "start": 1, "end": 2})
+    ids, _ = Tokenizer.load(tmp_path).encoder_inputs(["a", "a b a"])
+    assert_close(pt.load(tmp_path)(torch.tensor(ids)), encoder(torch.tensor(ids)))

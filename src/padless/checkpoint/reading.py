@@ -29,6 +29,8 @@ from padless.host.paths import expanded
 
 Parsed = TypeVar("Parsed")
 
+PADDING_TOKENS = "<pad>", "[PAD]"
+
 
 def read(folder: Folder) -> Checkpoint:
     folder = expanded(folder)
@@ -38,7 +40,11 @@ def read(folder: Folder) -> Checkpoint:
     weights = _read_file(folder, WEIGHTS, map_tensors)
     for name in FILES:
         if name in config.checksums and _read_file(folder, name, checksum) != config.checksums[name]:
-            raise damaged(folder / name, f"it is not the file that was saved with this {CONFIG}")
+            raise PadlessError(
+                f"{folder / name} is damaged, or was changed: it is not the file that was saved with this "
+                f"{CONFIG}. Restore the folder from a copy. If you changed the file on purpose, delete "
+                f'"{name}" from "checksums" in {CONFIG}.'
+            )
     if WEIGHTS not in config.checksums and (cause := _flaw(weights)):
         raise damaged(folder / WEIGHTS, cause)
     saved = Checkpoint(config, weights)
@@ -48,6 +54,7 @@ def read(folder: Folder) -> Checkpoint:
             raise damaged(folder, f"{CONFIG} asks for {wanted:,} weights or more, and {WEIGHTS} has {held:,}")
     if config.special_tokens:
         saved.tokenizer = _read_file(folder, TOKENIZER, _read_text)
+        _mend_padding(config, folder)
     if config.has_target_tokenizer:
         saved.target_tokenizer = _read_file(folder, TARGET_TOKENIZER, _read_text)
     return saved
@@ -86,6 +93,28 @@ def _flaw(weights: Mapping[str, np.ndarray]) -> str | None:
         if name.endswith("norm.weight") and not weight.any():
             return f"{name} holds nothing but zeros"
     return not_finite(weights)
+
+
+def _mend_padding(config: Config, folder: Path) -> None:
+    """Version 0.1 took an imported encoder's padding id from its config, where some give a mark's id."""
+    special = config.special_tokens
+    if config.kind == "TextEncoder" and special.get("padding") in (special.get("start"), special.get("end")):
+        for token in _read_file(folder, TOKENIZER, _added_tokens):
+            if token.content in PADDING_TOKENS:
+                special["padding"] = config.settings["padding_id"] = token.id
+
+
+class _AddedToken(msgspec.Struct):
+    id: int
+    content: str
+
+
+class _TokenizerFile(msgspec.Struct):
+    added_tokens: list[_AddedToken] = []
+
+
+def _added_tokens(path: Path) -> list[_AddedToken]:
+    return msgspec.json.decode(path.read_bytes(), type=_TokenizerFile).added_tokens
 
 
 def _read_file(folder: Path, name: str, parse: Callable[[Path], Parsed]) -> Parsed:

@@ -91,6 +91,8 @@ class Tokenizer:
         try:
             tokenizer = cls(saved.tokenizer, saved.config.special_tokens)
             tokenizer._check_fits(saved.config.settings)
+            if checkpoint.TOKENIZER not in saved.config.checksums:
+                tokenizer._check_belongs(saved.config)
         except Exception as error:  # the library raises nothing narrower
             raise checkpoint.damaged(Path(folder) / checkpoint.TOKENIZER, error) from None
         return tokenizer
@@ -181,6 +183,19 @@ class Tokenizer:
             raise PadlessError(f"the tokenizer pads with {self.padding_id}, but the model with {padding_id}")
         if not all(0 <= token < min(rows, self.vocab_size) for token in self.special_tokens.values()):
             raise PadlessError(f"the special tokens {self.special_tokens} are not all in the vocabulary")
+
+    def _check_belongs(self, config: checkpoint.Config) -> None:
+        """What shows another model's tokenizer where there is no checksum.
+
+        Only a model that a task trained from scratch is sure to have exactly a row for each token.
+        """
+        rows = config.settings.get("vocab_size")
+        if config.training.get("started_from", "") is None and self.vocab_size != rows:
+            raise PadlessError(f"it has {self.vocab_size} tokens, but the model was trained with {rows}")
+        if config.kind == "TextEncoder" and self.marks.after and self.end_id not in self.marks.after:
+            raise PadlessError(
+                f"it ends a text with {self.marks.after[-1]}, but the model with {self.end_id}"
+            )
 
 
 def _inputs(texts: object, method: str) -> Inputs:
