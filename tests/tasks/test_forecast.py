@@ -240,3 +240,18 @@ def test_random_walks_are_seldom_called_skill():
     tables = [hourly(walk(seed), "close" if seed % 2 else "value") for seed in range(20)]
     options = QUICKLY | {"steps": 30}
     assert sum(Forecaster.train(t, 7, **options).forecast(t).backtest["beats_baseline"] for t in tables) <= 2
+
+
+def test_a_model_that_did_not_record_its_time_column_finds_it_or_asks(tmp_path):
+    ordered = np.datetime64("2024-01-01") + np.arange(300)
+    table = polars.DataFrame({"shipped": ordered + 30, "ordered": ordered, "sales": np.arange(300) % 7})
+    Forecaster.train(table, 3, time="ordered", **QUICKLY).save(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["task"]["reading"], config["task"]["fingerprints"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    model, fresher = padless.load(tmp_path), table[100:]
+    assert model.forecast(table).rows[0]["time"] == str(ordered[-1] + 1)
+    with pytest.raises(PadlessError, match="Name it with --time: shipped or ordered"):
+        model.forecast(fresher)
+    assert model.evaluate(fresher, time="ordered")["from"] == str(ordered[240])
+    assert model.evaluate(fresher.with_columns(shipped="ordered"))["from"] == str(ordered[240])

@@ -18,6 +18,7 @@ from padless.tasks.forecast.periods import long_enough
 from padless.tasks.forecast.result import Forecast
 from padless.tasks.forecast.seen import steps_seen
 from padless.tasks.forecast.settings import ForecastSettings
+from padless.tasks.forecast.time_column import read_by_its_own_time
 from padless.tasks.forecast.windows import Batch, Windows, channel_deviations, to_arrays
 from padless.tasks.model import TaskModel
 
@@ -58,7 +59,10 @@ class Forecaster(TaskModel):
         # The earliest models took closed hours for gaps where a table was short or uneven.
         calendar = settings.calendar if settings.calendar.open_slots or not settings.reading else None
         precedent = Precedent(settings.reading or Reading(), settings.targets, settings.covariates, calendar)
-        series = read_series(source, precedent=precedent, **reading)
+        if settings.reading is None and not reading.get("time") and not isinstance(source, Series):
+            series = read_by_its_own_time(source, precedent, reading, settings, self.card)
+        else:
+            series = read_series(source, precedent=precedent, **reading)
         if str(series.calendar) != str(settings.calendar):
             raise PadlessError(
                 f"{series.name} has steps of {series.calendar}, and the model of {settings.calendar}"
