@@ -173,3 +173,30 @@ def test_a_reader_ends_when_its_blocks_are_dropped():
     del blocks
     reader.join(20)
     assert not reader.is_alive()
+
+
+@pytest.mark.parametrize("index", [None, list("wxyz")])
+def test_one_row_of_a_frame_is_not_a_column_of_texts(index):
+    frame = pd.DataFrame(COLUMNS, index)
+    with pytest.raises(PadlessError, match="one row of a data frame, with the columns id, text"):
+        Inputs.to_run(frame.iloc[0])
+    assert list(Inputs.to_run(frame.iloc[[0]])) == TEXTS[:1]
+    assert list(Inputs.to_run(frame["text"])) == TEXTS
+    assert list(Inputs.to_run(pd.Series(TEXTS, index))) == TEXTS
+
+
+@pytest.mark.parametrize(
+    "several",
+    [
+        lambda frame: [frame, frame],
+        lambda frame: pd.read_csv(io.StringIO(frame.to_csv()), chunksize=2),
+    ],
+)
+def test_several_frames_are_refused(several):
+    with pytest.raises(PadlessError, match="one table at a time"):
+        list(Inputs.to_run(several(pd.DataFrame(COLUMNS))))
+
+
+def test_a_row_of_empty_cells_keeps_later_rows_in_their_places(write):
+    path = write("t.csv", "id,text\n1,first one\n,\n\n3,third one\n,\n,\n")
+    assert list(Inputs(path)) == ["first one", "", "third one"]

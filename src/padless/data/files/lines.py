@@ -140,7 +140,8 @@ def is_file(source: object) -> TypeGuard[Source]:
 
 
 def _is_open(source: object) -> TypeGuard[IO[str] | IO[bytes]]:
-    return callable(getattr(source, "read", None))
+    # pandas' reader of chunks has a `read` too, which gives a data frame.
+    return callable(getattr(source, "read", None)) and not hasattr(source, "get_chunk")
 
 
 def is_pipe(source: Source) -> bool:

@@ -36,7 +36,10 @@ def table_from_grid(
 
 
 def _of_one_width(name: str, blocks: Iterable[list[Row]], width: int, separator: str) -> Iterator[list[Row]]:
-    """An empty row is an empty cell in a table of one column, and only a spacer in a wider one."""
+    """Empty rows are kept, so that later ones keep their places.
+
+    But a table of several columns ends with its last filled row, and a line with no separator is a spacer.
+    """
 
     def fitted(row: Row) -> Row:
         if any(map(str.strip, row.cells[width:])):
@@ -46,11 +49,19 @@ def _of_one_width(name: str, blocks: Iterable[list[Row]], width: int, separator:
             )
         return Row(row.line, _resized(row.cells, width))
 
+    empty: list[Row] = []  # the last ones so far
     for rows in blocks:
-        if any(len(cells) != width or not cells[0].strip() for _, cells, _ in rows):
-            rows = [row if len(row.cells) == width else fitted(row) for row in rows]
-            rows = rows if width == 1 else [row for row in rows if row.cells[0].strip() or not row.is_empty()]
-        yield rows
+        if any(len(cells) != width for _, cells, _ in rows):
+            kept = (row for row in rows if width == 1 or len(row.cells) > 1 or not row.is_empty())
+            rows = list(map(fitted, kept))
+        if width == 1:
+            yield rows
+        elif filled := next((n for n in range(len(rows), 0, -1) if not rows[n - 1].is_empty()), 0):
+            yield empty + rows[:filled]
+            empty = rows[filled:]
+        else:
+            empty += rows
+            yield []
 
 
 def _resized(cells: list[str], width: int) -> list[str]:

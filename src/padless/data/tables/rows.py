@@ -112,6 +112,10 @@ def as_cell(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if hasattr(type(value), "columns"):
+        raise PadlessError(
+            f"a cell or a text cannot be a whole {type(value).__name__}. Give one table at a time."
+        )
     if getattr(value, "ndim", 0) or hasattr(value, "detach"):  # a tensor prints as "tensor(1)"
         return as_cell(value.tolist())  # type: ignore[attr-defined]
     return "" if (text := str(value)) in ("None", "nan", "NaN", "NaT", "<NA>") else text

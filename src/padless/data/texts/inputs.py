@@ -22,16 +22,16 @@ from typing import IO, Any, cast
 from padless.data.files.arrival import as_they_arrive, in_lists
 from padless.data.files.lines import is_file, name_of, read_blocks
 from padless.data.tables.read import is_table
-from padless.data.tables.rows import Row, Table
+from padless.data.tables.rows import Row, Table, plain_name
 from padless.data.tables.spreadsheet import write_rows
-from padless.data.texts.columns import Columns, read_text_table
+from padless.data.texts.columns import TEXT_NAMES, Columns, read_text_table
 from padless.data.texts.in_memory import FORMS, Text, cells_as_texts, checked_inputs, is_array, values_of
 from padless.data.texts.text_columns import TextColumns, column_names
 from padless.errors import PadlessError
 
 TEXTS_AT_ONCE = 4096
 
-Source = Any  # any of the forms above; most are known by their methods, and share no type
+Source = object  # any of the forms above; most are known by their methods, and share no type
 
 
 class Inputs:
@@ -70,6 +70,7 @@ class Inputs:
             if self._columns.named or pairs or is_table(source):
                 self.table = self._open_table(source)
         elif not is_frame(source):
+            _refuse_a_row(source, role)
             values = values_of(source, role)
             self._values = cells_as_texts(list(values), role) if is_array(source) else values
         elif _has_rows(source):
@@ -169,6 +170,23 @@ def peek_for_table(source: Source, role: str) -> tuple[Source, bool]:
         return source, True
     values, are_records = _peek_for_records(values_of(source, role))
     return values if are_records or not isinstance(source, Sized) else source, are_records
+
+
+def _refuse_a_row(source: object, role: str) -> None:
+    """pandas gives a row as a Series too. Its index has the columns' names, and its name is the row's."""
+    index, name = getattr(source, "index", None), getattr(source, "name", None)
+    if getattr(index, "inferred_type", None) != "string" or getattr(index, "name", None) is not None:
+        return
+    columns = list(cast(Iterable[str], index))
+    has_text_column = any(plain_name(column) in TEXT_NAMES for column in columns)
+    is_row = not isinstance(name, str | None) or (
+        has_text_column and plain_name(name or "") not in TEXT_NAMES
+    )
+    if is_row and len(columns) > 1:
+        raise PadlessError(
+            f"{role} looks like one row of a data frame, with the columns {', '.join(columns):.60}. Give its "
+            "text, or the row as a frame: frame.iloc[[0]]. If each value is a text, give .tolist()."
+        )
 
 
 def _has_rows(frame: Source) -> bool:
