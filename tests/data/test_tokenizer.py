@@ -104,3 +104,11 @@ def test_a_table_gives_its_rows_and_one_text_is_not_taken_for_its_letters(method
 def test_pairs_need_a_target_for_each_source():
     with pytest.raises(PadlessError, match="2 sources, but 1 targets"):
         TOKENIZER.pairs(["March", "May"], ["3"])
+
+
+@pytest.mark.parametrize("names", [["there.en", "mistyped.de"], ["mistyped.de"]])
+def test_a_mistyped_file_is_not_taken_for_a_text(tmp_path, monkeypatch, names):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "there.en").write_text("A dog runs.\n")
+    with pytest.raises(PadlessError, match=r"mistyped\.de: no such file"):
+        Tokenizer.train(names)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -25,6 +26,7 @@ Text = str | Sequence[str]  # one text, or a pair
 SPECIAL_TOKENS = {"padding": "<pad>", "start": "<s>", "end": "</s>"}
 SMALLEST_VOCABULARY = 256 + len(SPECIAL_TOKENS)
 TEXTS_FOR_A_POOL = 512  # for fewer, the library's threads only get in the way of ours
+FEW_FILES, FILE_NAME = 8, re.compile(r"[\w~./\\:-]+\.[a-z]{2,7}")
 
 # Merges stay inside a word or a run of punctuation. Digits stand alone, so any number can be copied.
 WORD = r" ?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
@@ -206,10 +208,19 @@ def _inputs(texts: object, method: str) -> Inputs:
 
 def _each_text(source: Folder | Iterable[Folder], column: str | None, encoding: str | None) -> Iterator[str]:
     sources: Sequence[object] = [source]
-    if isinstance(source, list | tuple) and all(map(_names_a_file, source)):
+    if isinstance(source, list | tuple) and _are_files(source):
         sources = source
     for one in sources:
         yield from Inputs(one, column, encoding).strings("Tokenizer.train")
+
+
+def _are_files(items: Sequence[object]) -> bool:
+    """A few names count even if they are mistyped, so that no vocabulary is learned from their letters."""
+    if len(items) <= FEW_FILES:
+        return all(
+            _names_a_file(item) or (isinstance(item, str) and FILE_NAME.fullmatch(item)) for item in items
+        )
+    return all(map(_names_a_file, items))
 
 
 def _names_a_file(source: object) -> bool:
