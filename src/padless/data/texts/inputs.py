@@ -114,6 +114,7 @@ class Inputs:
         if self.table:
             return ((rows, list(self._texts_of(rows))) for rows in self.table.blocks())
         if self._values is None:
+            assert is_file(self._source)
             return (([], list(lines)) for lines in read_blocks(self._source, self._encoding))
         if isinstance(self._values, Sized):
             return (([], texts) for texts in in_lists(self, TEXTS_AT_ONCE))

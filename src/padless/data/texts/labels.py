@@ -66,8 +66,10 @@ def read_labels(source: Source, encoding: str | None) -> list[str]:
             raise PadlessError(f"the labels should be one column. {table.listing()} {ONE_LABEL_EACH}")
         return [label_in_cell(row.cells[0], "the labels", row.line) for row in table.rows()]
     # As Python's floats, NumPy's float32 would gain digits.
-    is_float = isinstance(source, np.ndarray) and source.ndim > 0 and source.dtype.kind == "f"
-    values = source if is_float else values_of(source, "labels", "a list, an array or a Series")
+    if isinstance(source, np.ndarray) and source.ndim > 0 and source.dtype.kind == "f":
+        values: Iterable[object] = source
+    else:
+        values = values_of(source, "labels", "a list, an array or a Series")
     return [_as_label(value, number) for number, value in enumerate(values)]
 
 

@@ -54,7 +54,7 @@ class Tagger(EncoderModel):
             self.tokenizer = self.splitting.built_into(self.tokenizer)
 
     @overload
-    def tag(self, texts: str) -> list[Entity]: ...
+    def tag(self, texts: str) -> list[Entity]: ...  # type: ignore[overload-overlap]
 
     @overload
     def tag(self, texts: Source, *, text: Columns = None) -> list[list[Entity]]: ...
