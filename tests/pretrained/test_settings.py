@@ -193,6 +193,11 @@ def test_other_heads_are_refused(changed, name):
         open_model(changed("bert", {CONFIG: {"architectures": [name]}}))
 
 
+def test_an_adapter_beside_the_weights_is_not_ignored(changed):
+    with pytest.raises(PadlessError, match="PEFT adapter"):
+        open_model(changed("bert", {"adapter_config.json": {"peft_type": "LORA"}}))
+
+
 def test_modules_in_another_order_are_refused(changed):
     with pytest.raises(PadlessError, match="Transformer, Normalize, Pooling"):
         open_model(changed("bert", SENTENCES | {"modules.json": [MODULES[0], MODULES[2], MODULES[1]]}))

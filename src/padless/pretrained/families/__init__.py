@@ -18,4 +18,9 @@ def make_plan(files: Files, config: Json) -> Plan:
     if (family := str(model_type).replace("-", "_")) not in known:
         what = f"is a {model_type!r:.60} model" if model_type else "has no model_type in its config.json"
         raise PadlessError(f"{files.name} {what}. padless opens {', '.join(known).replace('_', '-')}.")
+    if files.folder and files.find("adapter_config.json"):  # on the Hub, an adapter lies apart from its base
+        raise PadlessError(
+            f"{files.name} holds a PEFT adapter, which padless does not apply. Merge it into the weights "
+            "with merge_and_unload(), and save that model in another folder."
+        )
     return import_module(f"{__name__}.{family}").plan(files, config)
