@@ -255,3 +255,17 @@ def test_a_model_that_did_not_record_its_time_column_finds_it_or_asks(tmp_path):
         model.forecast(fresher)
     assert model.evaluate(fresher, time="ordered")["from"] == str(ordered[240])
     assert model.evaluate(fresher.with_columns(shipped="ordered"))["from"] == str(ordered[240])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"reach": [1.0]}, {"offsets": []}, {"patch": 0}, {"lookback": 8}, {"seasons": []}, {"horizon": 9}],
+)
+def test_settings_that_do_not_fit_the_network_are_damage(on_prices, tmp_path, change):
+    on_prices.save(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    task = config["task"]
+    (task if change.keys() <= task.keys() else task["layout"]).update(change)
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(PadlessError, match=r"config\.json is damaged"):
+        padless.load(tmp_path)

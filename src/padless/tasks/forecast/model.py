@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from padless.checkpoint import Checkpoint, Folder
+from padless.checkpoint import CONFIG, Checkpoint, Folder, damaged
 from padless.data.series.read import Precedent, read_series
 from padless.data.series.series import Reading, Series
 from padless.errors import PadlessError
 from padless.host.threads import map_in_threads
 from padless.model import wiring
 from padless.tasks.forecast import scaling
-from padless.tasks.forecast.backtest import Backtest, backtest, baselines
+from padless.tasks.forecast.backtest import LEVELS, Backtest, backtest, baselines
 from padless.tasks.forecast.linear import MOST_FITTED, MOST_VALUES, Sample, least_squares
 from padless.tasks.forecast.periods import long_enough
 from padless.tasks.forecast.result import Forecast
@@ -36,6 +36,8 @@ class Forecaster(TaskModel):
         if precision not in ("auto", "float32"):
             raise PadlessError(f"forecasts run in float32, not {precision}")
         super().__init__(saved, folder, precision="float32", **machine)
+        if not self.task_settings.fits(self.settings) or len(self.task_settings.offsets) != len(LEVELS):
+            raise damaged(f"{folder}/{CONFIG}", "the sizes of its windows or bands are not its network's")
 
     @property
     def horizon(self) -> int:

@@ -6,6 +6,7 @@ import msgspec
 
 from padless.data.series.calendar import Calendar
 from padless.data.series.series import Reading
+from padless.model.settings import SeriesEncoderSettings
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -39,3 +40,13 @@ class ForecastSettings(msgspec.Struct, kw_only=True, frozen=True):
     reading: Reading | None = None  # the earliest models lack this, and the next
     fingerprints: list[Fingerprint] = []
     int8_keeps_score: bool = False
+
+    def fits(self, network: SeriesEncoderSettings) -> bool:
+        """Whether these windows and bands are of the network's sizes."""
+        layout, calendar_features = self.layout, 2 * len(self.layout.seasons)
+        rows = 1 + int(layout.are_prices) + len(self.covariates)
+        return (
+            layout.patch * network.patches == layout.lookback == network.history - calendar_features
+            and rows * layout.patch + calendar_features == network.patch_features
+            and layout.horizon == len(self.reach) == network.horizon
+        )
