@@ -1,9 +1,13 @@
-"""python -m benchmarks [NAME ...] --data DIR [--json]"""
+"""python -m benchmarks [NAME ...] --data DIR [--isa avx2] [--cases TEXT] [--json]"""
 
 import argparse
 import json
+import re
+import sys
 from importlib import import_module
 from pathlib import Path
+
+from benchmarks import isa
 
 MODULES = {
     "train": "train",
@@ -41,11 +45,17 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODULES)}; by default all")
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds the data sets")
     parser.add_argument("--json", action="store_true", help="print one object; its ratio is the main case's")
+    parser.add_argument("--isa", choices=["avx2"], help="hold padless and every peer to these instructions")
+    parser.add_argument("--cases", default="", help="a regular expression for the names of the cases to run")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - MODULES.keys():
         parser.error(f"no benchmark is called {unknown.pop()}")
     if not arguments.data.is_dir():
         parser.error(f"{arguments.data} is not a folder")
+    if arguments.isa:
+        isa.hold_to_avx2()
+    print(isa.processor() + (", held to AVX2" if arguments.isa else ""), file=sys.stderr)
+    import_module("benchmarks.measure").WANTED = re.compile(arguments.cases)
     results = {
         name: import_module(f"benchmarks.{MODULES[name]}").run(arguments.data.absolute())
         for name in arguments.names or MODULES

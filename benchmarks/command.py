@@ -39,7 +39,7 @@ def cases(data: Path, folder: Path) -> dict[str, tuple[list, Callable | None]]:
         for count in (1, many, 10 * many) if task == "translate" else (1, many):
             file, texts = folder / f"{task}{count}", [lines[n % len(lines)] for n in range(count)]
             file.write_text("".join(f"{text}\n" for text in texts), "utf-8")
-            out = ["--out", folder / "vectors.npy"] * (task == "embed")
+            out = ["--out", folder / "vectors.npy"] if task == "embed" else []
             call = partial(lambda task, texts, model: getattr(model, task)(texts), task, texts)
             found[f"{task}, {count:,} line(s)"] = (
                 [task, models[task], file, *out],
@@ -73,12 +73,13 @@ def run(data: Path) -> dict:
         return time.perf_counter() - began
 
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        listed = cases(data, Path(folder))
+        listed = {case: one for case, one in cases(data, Path(folder)).items() if measure.WANTED.search(case)}
         commands = {case: [*PADLESS, *arguments] for case, (arguments, _) in listed.items()}
         commands["python -c 'import torch'"] = ["-c", "import torch"]
-        slowest = commands.pop(longest := f"translate, {10 * LARGE['translate']:,} line(s)")
+        slowest = commands.pop(longest := f"translate, {10 * LARGE['translate']:,} line(s)", None)
         seconds = measure.take_turns({case: partial(command, case, one) for case, one in commands.items()})
-        seconds[longest] = command(longest, slowest)
+        if slowest:
+            seconds[longest] = command(longest, slowest)
         rows = [
             {"case": case, "unit": "s", "ours": seconds[case], "peak_mb": peaks[case]} for case in seconds
         ]

@@ -1,11 +1,13 @@
 """The contenders in the embedding benchmark. Each goes from texts to one array for each text."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from benchmarks.measure import HOME, finish, serve, start
+from padless.host.cores import usable_cores
 
 Run = Callable[[list[str]], list]
 
@@ -80,5 +82,42 @@ def openvino(model: str, task: str, int8: bool, streams: bool, tokens: int, data
     return run
 
 
+def onnxruntime(model: str, int8: bool, streams: bool, tokens: int) -> Run:
+    """For MiniLM. With `streams`, a thread for each core; else all cores on each batch."""
+    import onnxruntime as ort
+
+    precision = "int8" if int8 else "float32"
+    path = HOME / ".models" / f"minilm-{precision}.onnx"
+    if not path.exists():
+        finish(start("-m", "benchmarks.onnxruntime_model", path, precision))
+    tokenizer, options = Tokenizer.from_pretrained(model), ort.SessionOptions()
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(256)
+    options.intra_op_num_threads = 1 if streams else usable_cores()
+    session, pool = ort.InferenceSession(path, options), ThreadPoolExecutor(usable_cores())
+
+    def run(lines: list[str]) -> list:
+        found: list = [None] * len(lines)
+
+        def work(batch: tuple[np.ndarray, np.ndarray]) -> None:
+            places, grid = batch
+            inputs = {"input_ids": grid, "attention_mask": grid > 0, "token_type_ids": 0 * grid}
+            feed = {one.name: inputs[one.name].astype(one.type[7:-1]) for one in session.get_inputs()}
+            for place, one in zip(places, _finish("embed", session.run(None, feed)[0], grid), strict=True):
+                found[place] = one
+
+        list((pool.map if streams else map)(work, sorted_batches(tokenizer, lines, tokens)))
+        return found
+
+    return run
+
+
 if __name__ == "__main__":
-    serve({"ours": ours, "sentence-transformers": sentence_transformers, "openvino": openvino})
+    serve(
+        {
+            "ours": ours,
+            "sentence-transformers": sentence_transformers,
+            "OpenVINO": openvino,
+            "ONNX Runtime": onnxruntime,
+        }
+    )

@@ -9,20 +9,32 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import measure
+from padless.host.cores import usable_cores
 from padless.training.parallel.allocator import ALLOCATOR
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH_TOKENS, BATCH_TEXTS = 1024, 64  # about the same
-STEPS, PEER_WARM_UP, PEER_STEPS = 240, 39, 39  # its sampler cycles from long to short texts in 39
+STEPS, PEER_WARM_UP = 80, 4
 
 
 def run(data: Path) -> dict:
     file, peaks = data / "banking77" / "train.csv", {}
 
-    def speed(name: str, *arguments: object, **settings: str) -> float:
-        output, peaks[name] = measure.finish(measure.start(*arguments, **settings))
-        return float(json.loads(output.splitlines()[-1])["tokens_per_second"])
+    def speed(name: str, arguments: tuple, processes: int = 1, **settings: str) -> float:
+        """Several processes exchange no gradients: their speeds are simply added."""
+        results = [
+            measure.finish(one) for one in [measure.start(*arguments, **settings) for _ in range(processes)]
+        ]
+        peaks[name] = max(peak for _, peak in results)
+        return sum(float(json.loads(output.splitlines()[-1])["tokens_per_second"]) for output, _ in results)
 
+    peers = {}
+    for attention, processes in ("sdpa", 1), ("sdpa", usable_cores()), ("eager", usable_cores()):
+        name = f"Trainer: {measure.FLOATS[0]}, {attention} attention, {processes} process(es)"
+        settings = ALLOCATOR | {"OMP_NUM_THREADS": str(usable_cores() // processes)}
+        arguments = "-m", "benchmarks.fine_tune", file, attention, BATCH_TEXTS // processes
+        peers[name] = partial(speed, name, arguments, processes, **settings)
+    name = max(peers, key=lambda name: peers[name]())
     with tempfile.TemporaryDirectory() as out:
         ours = (
             "-m",
@@ -37,10 +49,8 @@ def run(data: Path) -> dict:
             "--overwrite",
             "--json",
         )
-        contenders = {"ours": partial(speed, "ours", *ours, "--steps", STEPS, "--batch-tokens", BATCH_TOKENS)}
-        name = f"Trainer: {measure.FLOATS[0]}, grouped by length, fused AdamW, tuned allocator"
-        contenders[name] = partial(speed, name, "-m", "benchmarks.fine_tune", file, **ALLOCATOR)
-        speeds = measure.take_turns(contenders)
+        budget = "--steps", STEPS, "--batch-tokens", BATCH_TOKENS
+        speeds = measure.take_turns({"ours": partial(speed, "ours", (*ours, *budget)), name: peers[name]}, 2)
     row = {
         "case": "fine-tuning MiniLM",
         "unit": "tokens/s",
@@ -52,7 +62,7 @@ def run(data: Path) -> dict:
     return {"ratio": row["ratio"], "rows": [row]}
 
 
-def trainers_speed(file: Path) -> float:
+def trainers_speed(file: Path, attention: str, batch_texts: int) -> float:
     """Real tokens a second. As in padless, the token table is frozen and attention has no dropout."""
     import transformers
 
@@ -63,9 +73,10 @@ def trainers_speed(file: Path) -> float:
         dict(tokenizer(text), label=names.index(label)) for text, label in zip(texts, labels, strict=True)
     ]
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        MODEL, num_labels=len(names), attention_probs_dropout_prob=0.0
+        MODEL, num_labels=len(names), attention_probs_dropout_prob=0.0, attn_implementation=attention
     )
     model.get_input_embeddings().requires_grad_(False)
+    cycle = min(len(examples) // (4 * batch_texts), 50)  # steps in which its sampler goes from long to short
     steps: list[tuple[float, int]] = []
 
     class Timed(transformers.Trainer):
@@ -80,8 +91,8 @@ def trainers_speed(file: Path) -> float:
             bf16=measure.FLOATS[0] == "bfloat16",
             optim="adamw_torch_fused",
             train_sampling_strategy="group_by_length",
-            per_device_train_batch_size=BATCH_TEXTS,
-            max_steps=PEER_WARM_UP + PEER_STEPS + 1,
+            per_device_train_batch_size=batch_texts,
+            max_steps=PEER_WARM_UP + cycle + 1,
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
@@ -92,4 +103,4 @@ def trainers_speed(file: Path) -> float:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"tokens_per_second": trainers_speed(Path(sys.argv[1]))}))
+    print(json.dumps({"tokens_per_second": trainers_speed(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))}))

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -18,11 +19,14 @@ from padless.host.cores import usable_cores
 from padless.kernels.processor import native_bfloat16
 
 ROUNDS = 3
+WANTED = re.compile("")  # the cases to run, by name
 FLOATS = ["bfloat16", "float32"] if native_bfloat16() else ["float32"]  # fastest first
+DEFAULT_PRECISION = "bfloat16" if native_bfloat16() else "int16"  # for a pretrained model
 HOME = Path(__file__).parent
 # The main shape: a translator that two cores train in minutes.
 SMALL = {"d_model": 128, "d_ff": 512, "num_heads": 4, "encoder_layers": 4, "decoder_layers": 2}
 VOCAB_SIZE, DROPOUT, BATCH_TOKENS_EACH = 6016, 0.1, 2048
+SMALL_MODEL_STEPS = 1200
 
 
 def take_turns(contenders: dict[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, float]:
@@ -54,7 +58,7 @@ class Contender:
 
     def __init__(self, module: str, arguments: tuple, request: dict, **settings: str) -> None:
         self.process, self.request = start("-m", module, json.dumps(arguments), **settings), request
-        self.ask(lines=request["lines"][:8])
+        self.ask(lines=request["lines"][:32])
 
     def ask(self, **changes: object) -> dict:
         print(json.dumps(self.request | changes), file=self.process.stdin, flush=True)
@@ -73,7 +77,7 @@ def best_of(
     def speed(choice: tuple) -> float:
         if choice not in tried:
             peer = make(*choice)
-            tried[choice] = max(peer.speed(), peer.speed()), peer
+            tried[choice] = peer.speed(), peer
         return tried[choice][0]
 
     best = first
@@ -121,21 +125,19 @@ def forget_words() -> None:
 
 def _count_operations(work: Callable[[], object]) -> int:
     """In padless's matrix products."""
-    from padless.numpy import parts
+    from padless.kernels.linear import multiply
+    from padless.numpy.recording import Recording
 
-    counts: list[int] = []
+    counts, replay = [], Recording.__call__
 
-    def counting(method: Callable, width: Callable) -> Callable:
-        return lambda part, x, *rest: (counts.append(2 * x.size * width(part)), method(part, x, *rest))[1]
+    def counting(recording: Recording, *inputs: object) -> object:
+        for call in recording.calls:
+            if call.kernel is multiply:
+                x, _, panels = call.arguments[:3]
+                counts.append(2 * len(inputs[x.rows_from]) * panels.size)
+        return replay(recording, *inputs)
 
-    linear, best = (
-        counting(parts.Linear.__call__, lambda p: p.outputs),
-        counting(parts.OutputTable.best, lambda p: len(p.weight)),
-    )
-    with (
-        mock.patch.object(parts.Linear, "__call__", linear),
-        mock.patch.object(parts.OutputTable, "best", best),
-    ):
+    with mock.patch.object(Recording, "__call__", counting):
         work()
     return sum(counts)
 
@@ -156,29 +158,32 @@ def training_arguments(data: Path, out: Path, steps: int) -> list[object]:
 
 
 def small_model(data: Path) -> Path:
-    """Trained on first use, in about two minutes, and kept."""
+    """Trained on first use, in a few minutes, and kept."""
     folder = HOME / ".models" / "small"
     if not (folder / "config.json").exists():
-        finish(start(*training_arguments(data, folder, 1200)))
+        finish(start(*training_arguments(data, folder, SMALL_MODEL_STEPS)))
     return folder
 
 
 @cache
 def product_limit(precision: str) -> float:
-    """Operations a second of PyTorch's large matrix products, on all cores."""
+    """Operations a second of our own products on all cores, with data in the cache and nothing else to do."""
     # In a process of its own: a child's peak memory starts from its parent's.
-    return usable_cores() * float(
-        finish(start("-m", "benchmarks.measure", precision, OMP_NUM_THREADS="1"))[0]
-    )
+    return usable_cores() * float(finish(start("-m", "benchmarks.measure", precision))[0])
 
 
 if __name__ == "__main__":
-    import torch
+    import numpy as np
 
-    left, right = (torch.randn(rows, 512).to(getattr(torch, sys.argv[1])) for rows in (1024, 2048))
-    multiply, seconds = torch._int_mm if sys.argv[1] == "int8" else torch.mm, []
-    for _ in range(50):
+    from padless.kernels import linear
+
+    left, right = (
+        linear.quantised(np.ones((96, 512), np.float32), sys.argv[1]),
+        np.ones((256, 512), np.float32),
+    )
+    weights, out, seconds = linear.pack(right, None, sys.argv[1]), np.empty((96, 256), np.float32), []
+    for _ in range(200):
         began = time.perf_counter()
-        multiply(left, right.T)
+        linear.linear(left, weights, out)
         seconds.append(time.perf_counter() - began)
-    print(2 * 1024 * 512 * 2048 / min(seconds))
+    print(2 * 96 * right.size / min(seconds))

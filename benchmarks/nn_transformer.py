@@ -1,4 +1,7 @@
-"""The training peer: python -m benchmarks.nn_transformer DATA MODEL PRECISION SEED prints tokens a second."""
+"""The training peer: python -m benchmarks.nn_transformer DATA MODEL PRECISION MODE SEED.
+
+For each line of input, it trains on the same batches and prints tokens a second.
+"""
 
 import sys
 import time
@@ -13,7 +16,7 @@ from benchmarks.measure import BATCH_TOKENS_EACH, DROPOUT, SMALL, VOCAB_SIZE
 from padless import Tokenizer
 from padless.torch import sinusoidal_positions
 
-WARM_UP_STEPS, STEPS = 12, 24
+STEPS = 12
 
 
 def drop_out_residuals_only(layers: nn.Module) -> None:
@@ -69,20 +72,22 @@ def sorted_batches(
     ]
 
 
-def main(folder: str, model_folder: str, precision: str, seed: str) -> None:
+def main(folder: str, model_folder: str, precision: str, mode: str, seed: str) -> None:
     sides = [Path(folder, f"train.{language}").read_text("utf-8").splitlines() for language in ("en", "de")]
     model = Peer(VOCAB_SIZE, SMALL)
     batches = sorted_batches(sides, Tokenizer.load(model_folder), BATCH_TOKENS_EACH, int(seed))
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3, (0.9, 0.98), fused=True)
-    for timed in batches[:WARM_UP_STEPS], batches:
+    forward = torch.compile(model, dynamic=True) if mode == "compiled" else model
+    tokens = sum(int(target[:, 1:].count_nonzero()) for _, target in batches)
+    for _ in sys.stdin:
         began = time.perf_counter()
-        for source, target in timed:
+        for source, target in batches:
             with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
-                loss = model(source, target)
+                loss = forward(source, target)
             loss.backward()
             optimiser.step()
             optimiser.zero_grad()
-    print(sum(int(target[:, 1:].count_nonzero()) for _, target in batches) / (time.perf_counter() - began))
+        print(tokens / (time.perf_counter() - began), flush=True)
 
 
 if __name__ == "__main__":

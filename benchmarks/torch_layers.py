@@ -95,7 +95,7 @@ def run(data: Path) -> dict:
         mask = torch.arange(length) < lengths[:, None] if mixed else None
         x = torch.randn(batch, length, width, requires_grad=training)
         ours, theirs = race([step(*one, training) for one in contenders(kind, width, x, mask)])
-        size = f"width {width}, {batch} x {length}{', mixed' * mixed}"
+        size = f"width {width}, {batch} x {length}{', mixed' if mixed else ''}"
         rows.append(
             {
                 "case": f"{kind}, {'training' if training else 'running'}, {size}",

@@ -7,58 +7,57 @@ from pathlib import Path
 
 from benchmarks import measure
 from padless.host.cores import usable_cores
-from padless.model.settings import TransformerSettings
 from padless.training.parallel.allocator import ALLOCATOR
 
-STEPS = 150
+STEPS = 60
+
+
+class Peer:
+    """Several processes exchange no gradients: their speeds are simply added."""
+
+    def __init__(self, data: Path, precision: str, mode: str, processes: int) -> None:
+        arguments = data / "multi30k" / "tok", measure.small_model(data), precision, mode
+        settings = ALLOCATOR | {"OMP_NUM_THREADS": str(usable_cores() // processes)}
+        self.name = f"nn.Transformer: {precision}, {mode}, {processes} process(es)"
+        self.processes = [
+            measure.start("-W", "ignore", "-m", "benchmarks.nn_transformer", *arguments, seed, **settings)
+            for seed in range(processes)
+        ]
+        self.speed()  # warms up every shape that is timed
+
+    def speed(self) -> float:
+        for process in self.processes:
+            print(file=process.stdin, flush=True)
+        return sum(float(process.stdout.readline()) for process in self.processes)
 
 
 def run(data: Path) -> dict:
-    precisions = measure.FLOATS
-    peaks: dict[str, float] = {}
+    def ours(model: str) -> float:
+        output, peak = measure.finish(measure.start(*measure.training_arguments(data, Path(model), STEPS)))
+        cards.append(json.loads(output) | {"peak": peak})
+        return float(cards[-1]["tokens_per_second"])
 
-    def ours(model: Path) -> float:
-        output, peaks["ours"] = measure.finish(measure.start(*measure.training_arguments(data, model, STEPS)))
-        return float(json.loads(output)["tokens_per_second"])
-
-    def peer(name: str, model: Path, precision: str, processes: int, settings: dict[str, str]) -> float:
-        """Several processes exchange no gradients: their speeds are simply added."""
-        arguments = (
-            "-W",
-            "ignore",
-            "-m",
-            "benchmarks.nn_transformer",
-            data / "multi30k" / "tok",
-            model,
-            precision,
-        )
-        started = [measure.start(*arguments, seed, **settings) for seed in range(processes)]
-        results = [measure.finish(process) for process in started]
-        peaks[name] = max(peak for _, peak in results)
-        return sum(float(output) for output, _ in results)
-
-    tuned = "nn.Transformer, every trick"
-    setups = {f"nn.Transformer, sorted, {precision}": (precision, 1, {}) for precision in precisions}
-    setups[tuned] = precisions[0], usable_cores(), ALLOCATOR | {"OMP_NUM_THREADS": "1"}
+    cards: list[dict] = []
+    setups = [(precision, "eager", usable_cores()) for precision in measure.FLOATS]
+    setups += [(measure.FLOATS[0], "compiled", usable_cores()), (measure.FLOATS[0], "eager", 1)]
+    peers = [Peer(data, *setup) for setup in setups]
     with tempfile.TemporaryDirectory() as model:
-        peers = {name: partial(peer, name, Path(model), *setup) for name, setup in setups.items()}
-        speeds = measure.take_turns({"ours": partial(ours, Path(model))} | peers)
-
-    # A token uses a weight once forwards and twice backwards, and sources are about as long as targets.
-    operations = 6 * TransformerSettings(vocab_size=measure.VOCAB_SIZE, **measure.SMALL).matrix_weights()
-    share = speeds["ours"] * operations / measure.product_limit(precisions[0])
-    plain = max(setups.keys() - {tuned}, key=speeds.__getitem__)
+        speeds = measure.take_turns(
+            {"ours": partial(ours, model)} | {peer.name: peer.speed for peer in peers}
+        )
     rows = [
         {
-            "case": "training, small",
+            "case": f"training, small, {cards[-1]['precision']}",
             "unit": "target tokens/s",
             "ours": speeds["ours"],
-            "peer": name,
-            "theirs": speeds[name],
-            "ratio": speeds["ours"] / speeds[name],
-            "peak_mb": {"ours": peaks["ours"], "theirs": peaks[name]},
-            "share_of_limit": share,
+            "peer": peer.name,
+            "theirs": speeds[peer.name],
+            "ratio": speeds["ours"] / speeds[peer.name],
+            "peak_mb": {
+                "ours": cards[-1]["peak"],
+                "theirs": max(measure.finish(one)[1] for one in peer.processes),
+            },
         }
-        for name in (tuned, plain)
+        for peer in peers
     ]
     return {"ratio": min(row["ratio"] for row in rows), "rows": rows}

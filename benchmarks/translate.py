@@ -26,6 +26,12 @@ class Case:
     beam: int
     lines: int
     singly: bool = False
+    prunes: bool = True
+
+    @property
+    def name(self) -> str:
+        manner = ", one at a time" if self.singly else "" if self.prunes else ", no beams dropped"
+        return f"{self.model}, {self.text}, beam {self.beam}{manner}"
 
     @property
     def is_trained(self) -> bool:
@@ -34,14 +40,15 @@ class Case:
 
 CASES = [
     Case("small", "captions", 5, 1000),
+    Case("small", "captions", 5, 1000, prunes=False),
     Case("small", "captions", 1, 1000),
     Case("untrained small", "news", 5, 400),
-    Case("untrained base", "captions", 5, 128),
-    Case("untrained base", "captions", 1, 512),
-    Case("untrained base", "news", 5, 64),
-    Case("untrained base", "news", 1, 256),
+    Case("untrained base", "captions", 5, 96),
+    Case("untrained base", "captions", 1, 256),
+    Case("untrained base", "news", 5, 32),
+    Case("untrained base", "news", 1, 128),
     Case("small", "captions", 5, 200, singly=True),
-    Case("small", "captions", 1, 200, singly=True),
+    Case("small", "captions", 1, 1000, singly=True),
     Case("untrained base", "captions", 5, 16, singly=True),
     Case("untrained base", "captions", 1, 16, singly=True),
 ]
@@ -73,10 +80,8 @@ def compare(case: Case, data: Path, limit: float) -> dict:
     model = measure.HOME / ".models" / case.model.replace(" ", "-")
     lines = (data / TEXTS[case.text]).read_text("utf-8").splitlines()[: case.lines]
     name, peer = best_peer(model, case, lines)
-    contenders = {"ours": contender("ours", model, case, lines, {}), "theirs": peer}
-    speeds = measure.take_turns(
-        {who: one.speed for who, one in contenders.items()}, 5 if case.is_trained else 3
-    )
+    contenders = {"ours": contender("ours", model, case, lines, {}, prunes=case.prunes), "theirs": peer}
+    speeds = measure.take_turns({who: one.speed for who, one in contenders.items()}, measure.ROUNDS)
     quality = None
     if case.is_trained:
         expected = (data / TEXTS[case.text]).with_suffix(".de").read_text("utf-8").splitlines()[: case.lines]
@@ -87,7 +92,7 @@ def compare(case: Case, data: Path, limit: float) -> dict:
         }
     operations = contenders["ours"].ask(wanted="operations")["operations"]
     return {
-        "case": f"{case.model}, {case.text}, beam {case.beam}" + ", one at a time" * case.singly,
+        "case": case.name,
         "unit": "lines/s",
         **speeds,
         "peer": name,
@@ -102,7 +107,7 @@ def run(data: Path) -> dict:
     measure.small_model(data)
     measure.finish(measure.start("-m", "benchmarks.translate", data))
     limit = measure.product_limit("int8")
-    rows = [compare(case, data, limit) for case in CASES]
+    rows = [compare(case, data, limit) for case in CASES if measure.WANTED.search(case.name)]
     return {"ratio": rows[0]["ratio"], "rows": rows}
 
 

@@ -17,19 +17,20 @@ from padless.host.cores import usable_cores
 Translate = Callable[[list[str]], list[str]]
 
 
-def ours(model: str, beam: int, steps: int | None, precision: str = "int8") -> Translate:
-    translator = padless.load(model, precision=precision, device="cpu")
-    if steps is None:
+def ours(model: str, beam: int, steps: int | None, prunes: bool = True) -> Translate:
+    translator = padless.load(model, precision="int8", device="cpu")
+    if steps is None and prunes:
         return lambda lines: translator.translate(lines, beam=beam)
-    streams = replace(
-        translator.streams,
-        task_settings=type(translator.task_settings)(output_ratio=0, output_slack=steps - 1),
-    )
+    streams = translator.streams
+    if steps is not None:
+        streams.settings = type(streams.settings)(output_ratio=0, output_slack=steps - 1)
     search = replace(translator.search(beam), margin=math.inf, lookahead=math.inf)
+    if steps is None:
+        search = replace(search, lookahead=translator.search(beam).lookahead)
 
     def translate(lines: list[str]) -> list[str]:
         found = streams.translate(lines, search)
-        assert all(one.was_cut for one in found)
+        assert steps is None or all(one.was_cut for one in found)
         return [one.choices[0] for one in found]
 
     return translate

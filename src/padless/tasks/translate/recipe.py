@@ -78,5 +78,6 @@ def choose(
         batch_tokens=batch_tokens,
         learning_rate=0.008 * math.sqrt(128 / shape.d_model),
         subword_dropout=min(0.025 * repetition, 0.1),
+        sampled_softmax=0.1,
     )
     return sizing.with_dropout(shape, options, min(0.035 * repetition, 0.2)), recipe
