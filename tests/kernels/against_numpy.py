@@ -42,7 +42,7 @@ def randn(*shape):
 def stored_integers(x, precision, is_weight):
     """What the kernels multiply, as int64, without the offset and the start words."""
     stored, scales = quantised(x, precision, is_weight=is_weight)
-    width = x.shape[1] + -x.shape[1] % 16
+    width = x.shape[1] + -x.shape[1] % (32 if precision == "int8" else 16)
     if precision == "int8" and is_weight:
         stored = (stored.view(np.uint8) - np.uint8(WEIGHT_OFFSET)).view(np.int8)
     elif precision == "int8" and NARROW_SUMS:

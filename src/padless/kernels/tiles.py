@@ -197,3 +197,21 @@ def store_word(_: Any, array: Any, row: Any, column: Any, word: Any) -> Any:
         _store(builder, address(context, builder, array, *args[:3]), 0, builder.trunc(args[3], I32))
 
     return types.none(array, types.intp, types.intp, types.int64), generate
+
+
+@intrinsic
+def store_bytes(_: Any, array: Any, row: Any, column: Any, low: Any, high: Any) -> Any:
+    """Write the lowest byte of each lane of two vectors, as 8 words.
+
+    Word n takes lane n of each, and then lane n + 8 of each. That needs no shuffle, and each of a word's two
+    narrow sums gets one half of the vectors.
+    """
+
+    def generate(context: Any, builder: IRBuilder, _: Any, args: Any) -> None:
+        low, high = (builder.and_(vector, WORDS(0xFF)) for vector in args[3:])
+        pairs = builder.or_(low, builder.shl(high, WORDS(8)))
+        first, second = (shuffle(builder, pairs, pairs, range(start, start + 8)) for start in (0, 8))
+        packed = builder.or_(first, builder.shl(second, second.type(16)))
+        _store(builder, address(context, builder, array, *args[:3]), 0, packed)
+
+    return types.none(array, types.intp, types.intp, low, high), generate

@@ -125,8 +125,8 @@ def _hadamard(builder: Any, a: Any) -> Any:
     return a
 
 
-def _pair_totals(builder: Any, a: Any) -> Any:
-    for distance in 8, 4, 1:
+def _half_totals(builder: Any, a: Any) -> Any:
+    for distance in 4, 2, 1:
         partner = shuffle(builder, a, a, [n ^ distance for n in range(LANES)])
         a = builder.fadd(a, partner) if a.type == FLOATS else builder.add(a, partner)
     return a
@@ -143,11 +143,12 @@ def _four_totals(builder: Any, *vectors: Any) -> Any:
     return shuffle(builder, totals, totals, [n % 4 for n in range(LANES)])
 
 
-pair_totals = _lanewise(_pair_totals, 1)  # in each lane, the sum of lanes 0, 1, 4, 5... or of 2, 3, 6, 7...
+half_totals = _lanewise(_half_totals, 1)  # in each lane, the sum of its half of the vector
 four_totals = _lanewise(_four_totals, 4)  # of four vectors, in the first four lanes
 hadamard = _lanewise(_hadamard, 1)  # four times an orthogonal map that mixes all lanes equally
 splat = _lanewise(lambda _, a: a, 1)
 absolute = _lanewise(lambda builder, a: call(builder, "llvm.fabs.v16f32", FLOATS, a), 1)
+square_root = _lanewise(lambda builder, a: call(builder, "llvm.sqrt.v16f32", FLOATS, a), 1)
 maximum = _lanewise(_maximum, 2)
 multiply_add = _lanewise(fused_multiply_add, 3)
 if_greater = _lanewise(lambda builder, a, b, yes, no: builder.select(_greater(builder, a, b), yes, no), 4)
@@ -163,7 +164,7 @@ to_words = _lanewise(lambda builder, a: builder.fptosi(a, WORDS), 1, words)
 xor_shift = _lanewise(lambda builder, a, bits: builder.xor(a, builder.lshr(a, bits)), 2)
 
 first_word = _lanewise(lambda builder, a: builder.extract_element(a, I32(0)), 1, types.int32)
-third_word = _lanewise(lambda builder, a: builder.extract_element(a, I32(2)), 1, types.int32)
+last_word = _lanewise(lambda builder, a: builder.extract_element(a, I32(LANES - 1)), 1, types.int32)
 
 ROUNDER = 1.5 * 2**23  # adding it to a small float leaves the nearest whole number in the low bits
 

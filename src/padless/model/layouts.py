@@ -56,6 +56,7 @@ class CachedLayout(Layout):
         self.stores: dict[object, object] = {}  # each attention keeps its keys and values here
         self.placed: Layout | None = None  # a back end's copy on its device, until the rows change
         self._free = self.fresh
+        self._room = 0  # every row can be extended at least this often before the table must be widened
 
     def add_rows(self, lengths: np.ndarray) -> None:
         """Append rows, each with this many fresh cells."""
@@ -64,12 +65,16 @@ class CachedLayout(Layout):
         rows = np.zeros((len(lengths), self.table.shape[1]), np.int32)
         rows[np.arange(rows.shape[1]) < lengths[:, None]] = self.fresh
         self.table = np.concatenate([self.table, rows])
-        self.lengths = np.concatenate([self.lengths, lengths])
+        self.lengths, self._room = np.concatenate([self.lengths, lengths]), 0
 
     def extend(self) -> None:
         """Give every row one fresh cell."""
         self._allocate(len(self.lengths))
-        self._widen(int(self.lengths.max(initial=0)) + 1)
+        if not self._room:
+            longest = int(self.lengths.max(initial=0))
+            self._widen(longest + 1)
+            self._room = self.table.shape[1] - longest
+        self._room -= 1
         self.table[np.arange(len(self.lengths)), self.lengths] = self.fresh
         self.lengths = self.lengths + 1
 
@@ -88,12 +93,16 @@ class CachedLayout(Layout):
 
     def _reclaim(self, count: int) -> None:
         """Take back the cells that no row names, and leave enough room that this is rare."""
+        if not self.capacity:
+            self.capacity = max(2 * count, 256)
+            self._free = np.arange(self.capacity, dtype=np.int32)
+            return
         named = self.table[np.arange(self.table.shape[1]) < self.lengths[:, None]]
         taken = np.zeros(self.capacity, bool)
         taken[named] = True
         needed = int(taken.sum()) + count
         if self.capacity < 1.25 * needed:
-            self.capacity = max(2 * needed, 256)
+            self.capacity = 2 * needed
         unused = np.ones(self.capacity, bool)
         unused[named] = False
         self._free = np.flatnonzero(unused).astype(np.int32)

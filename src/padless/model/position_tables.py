@@ -11,7 +11,8 @@ from padless.model.positions import rotate, sinusoids
 
 def table_length(positions: np.ndarray) -> int:
     """One of a few lengths, so that tables are seldom made."""
-    return 2 ** max(8, int(positions.max(initial=0)).bit_length())
+    last = max(positions.tolist(), default=0) if len(positions) < 32 else int(positions.max())  # the quicker
+    return 2 ** max(8, last.bit_length())
 
 
 def look_up_sinusoids(positions: np.ndarray, d_model: int) -> np.ndarray:

@@ -33,11 +33,10 @@ class Crew:
                 self.helpers[part] = threads.start(assist, self.board, part)
 
 
-def crew() -> Crew:
-    return _crew_of(os.getpid())
-
-
 @cache
-def _crew_of(process: int) -> Crew:
-    """A forked child has none of its parent's threads."""
+def crew() -> Crew:
     return Crew()
+
+
+if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
+    os.register_at_fork(after_in_child=crew.cache_clear)

@@ -57,10 +57,13 @@ class Placer:
     def __call__(self, layout: object, queries: int = 0, keys: int = 0) -> Placed:
         """`queries` and `keys` count a packed batch's rows, filler included."""
         if isinstance(layout, CachedLayout):
+            if isinstance(layout.placed, Placed):
+                return layout.placed
             positions = layout.lengths - 1 if self.is_rotary else NO_NUMBERS
             cached = layout.table, layout.lengths, layout.fresh, self.stores(layout)
             case = Case(True, layout.holds_keys, not layout.holds_keys, self._reach(positions))
-            return Placed(Arrays(NO_NUMBERS, NO_NUMBERS, positions, positions, *cached), case)
+            layout.placed = Placed(Arrays(NO_NUMBERS, NO_NUMBERS, positions, positions, *cached), case)
+            return layout.placed
         if not isinstance(layout, PackedLayout):
             raise (layout if isinstance(layout, Layout) else Layout()).refused_by("NumPy")
         query_positions = key_positions = NO_NUMBERS

@@ -75,7 +75,7 @@ class BeamSearch:
                 beams["length"][row], tokens[row, : len(ids)] = len(ids), ids
         self.beams, self.tokens = beams, tokens
 
-    def advance(self, expected: NextTokens) -> tuple[np.ndarray, np.ndarray, list[Finished]]:
+    def advance(self, expected: NextTokens) -> tuple[np.ndarray | None, np.ndarray, list[Finished]]:
         if (penalties := self.search.penalties) is None:
             # Greedy search compares the tokens of one row alone, so its scores are sums of logits.
             offers = expected.best(self.offers, self.banned, normalise=self.search.beam > 1)
@@ -95,7 +95,8 @@ class BeamSearch:
                 ids.append(end_id)
             self.found[key].append(Hypothesis(score, ids, end_id == CUT))
         self.beams, self.tokens = beams, tokens
-        return beams["parent"], beams["newest"].copy(), finished
+        are_in_place = self.search.beam == 1 and not finished
+        return None if are_in_place else beams["parent"], beams["newest"].copy(), finished
 
     def _written(self, row: int) -> list[int]:
         return self.tokens[row, : self.beams["length"][row]].tolist()

@@ -44,8 +44,11 @@ class Strategy(Protocol[Event_co]):
     """Chooses the tokens. It starts with a row for each request, and may branch rows or drop them."""
 
     def add(self, requests: Sequence[Request]) -> None: ...
-    def advance(self, expected: NextTokens) -> tuple[np.ndarray, np.ndarray, Sequence[Event_co]]:
-        """For each row that goes on, the row that it grew from and its new token; and what happened."""
+    def advance(self, expected: NextTokens) -> tuple[np.ndarray | None, np.ndarray, Sequence[Event_co]]:
+        """For each row that goes on, the row that it grew from and its new token; and what happened.
+
+        The first may be None if every row goes on in its place.
+        """
 
 
 class Decoding(Generic[Event]):
@@ -84,5 +87,6 @@ class Decoding(Generic[Event]):
             x = wiring.target_embedding(model)(put(self.newest), put(self.cache.target.lengths))
             expected = NextTokens(self.runner, wiring.decoder_step(model.decoder, x, self.cache))
             parents, self.newest, events = self.strategy.advance(expected)
-        self.cache.select(parents)
+        if parents is not None:
+            self.cache.select(parents)
         return events
