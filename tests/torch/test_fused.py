@@ -78,7 +78,7 @@ def test_the_loss_and_each_logits_gradient(dtype, rows, words, smoothing):
     options = {"ignore_index": 0, "reduction": "sum", "label_smoothing": smoothing}
     expected = torch.nn.functional.cross_entropy(exact, labels.long(), **options)
     assert cross_entropy(
-        array(logits), labels.numpy(), 0, smoothing, np.full(words, 1 / words, np.float32)
+        array(logits), labels.numpy(), 0, smoothing, np.zeros(words, np.float32)
     ) == pytest.approx(expected.item(), abs=2e-4)
     assert_close(logits, torch.autograd.grad(expected, exact)[0].to(dtype))
 
@@ -126,7 +126,8 @@ def test_fusing_leaves_the_layer_as_it_was():
     assert torch.equal(layer(x[None]), before)
 
 
-def test_a_sampled_softmax_is_right_on_average_and_is_left_out_of_validation():
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_sampled_gradient_is_right_on_average_and_its_loss_is_exact(precision):
     model = Transformer(3000, d_model=16, num_heads=2, d_ff=8, encoder_layers=1, decoder_layers=1)
     x, labels = torch.randn(50, 16, requires_grad=True), torch.randint(40, (50,), dtype=torch.int32)
 
@@ -134,10 +135,9 @@ def test_a_sampled_softmax_is_right_on_average_and_is_left_out_of_validation():
         loss = table.loss(x, labels, 0, 0.1)
         return [loss, *torch.autograd.grad(loss, [x, model.output_table.weight])]
 
-    sampled, expected = fuse(model, "float32", 0.2).output_table, loss_and_gradients(model.output_table)
-    draws = [loss_and_gradients(sampled) for _ in range(200)]
-    assert draws[0][2].any(1).sum() <= 640
+    sampled, expected = fuse(model, precision, 0.2).output_table, loss_and_gradients(model.output_table)
+    draws = [loss_and_gradients(sampled) for _ in range(100)]
+    assert draws[0][2].any(1).sum() == 600
+    assert_close(draws[0][0], expected[0], rtol=1e-3, atol=0)
     for found, exact in zip(zip(*draws, strict=True), expected, strict=True):
         assert (torch.stack(found).mean(0) - exact).norm() < 0.01 * exact.norm()
-    model.eval()
-    assert_close(loss_and_gradients(sampled), expected, atol=1e-4, rtol=1e-4)

@@ -60,9 +60,9 @@ def _across(out: np.ndarray, block: np.ndarray) -> None:
 
 @helper
 def _in_reach(first_query: int, keys: int, rules: Rules) -> tuple[int, int]:
-    """The first key that any of 16 queries sees, and how many they see."""
-    first = min(max(first_query - rules.behind, 0), keys)
-    return first, min(keys, first_query + LANES + rules.ahead) - first
+    """The first key and the count of those that 16 queries may see. Tiles do not straddle either end."""
+    first = min(max(first_query - rules.behind, 0), keys) // LANES * LANES
+    return first, min(keys, round_up(first_query + LANES + rules.ahead, LANES)) - first
 
 
 @helper

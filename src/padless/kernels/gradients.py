@@ -9,11 +9,11 @@ from padless.kernels.vectors import LANES, load, multiply_add, splat, store, tot
 
 @kernel
 def cross_entropy(
-    logits: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float, shares: np.ndarray
+    logits: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float, squares: np.ndarray
 ) -> float:
-    """The summed loss. Each token has its share of the smoothing. The logits become their gradient."""
+    """The summed loss. The logits become their gradient, whose squares are added up for each column."""
     width, loss = logits.shape[1], 0.0
-    powers = scratch(1, width + LANES, FLOAT)
+    powers, spread = scratch(1, width + LANES, FLOAT), np.float32(smoothing / width)
     for row in range(len(logits)):
         label = labels[row]
         if label == padding_id:
@@ -25,15 +25,27 @@ def cross_entropy(
             logit = load(logits, row, c, width - c)
             power = first_lanes(rough_exp(logit - peak), width - c, 0.0)
             store(powers, 0, c, LANES, power)
-            mass, sums = mass + power, multiply_add(logit, load(shares, 0, c, width - c), sums)
+            mass, sums = mass + power, sums + logit
         right = total(load(logits, row, label, 1))
-        loss += peak + np.log(total(mass)) - (1 - smoothing) * right - smoothing * total(sums)
+        loss += peak + np.log(total(mass)) - (1 - smoothing) * right - spread * total(sums)
         share = np.float32(1) / total(mass)
         powers[0, label] -= (1 - smoothing) / share
         for c in range(0, width, LANES):
-            spread = load(shares, 0, c, width - c) * -smoothing
-            store(logits, row, c, width - c, multiply_add(load(powers, 0, c, LANES), share, spread))
+            grad = multiply_add(load(powers, 0, c, LANES), share, -spread)
+            store(logits, row, c, width - c, grad)
+            store(squares, 0, c, width - c, multiply_add(grad, grad, load(squares, 0, c, width - c)))
     return loss
+
+
+@kernel
+def take_columns(x: np.ndarray, columns: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    """`out = x[:, columns] * factors`."""
+    taken, width = scratch(1, len(columns), x.dtype), len(columns)
+    for row in range(len(x)):
+        for c in range(width):
+            taken[0, c] = x[row, np.uint64(columns[c])]
+        for c in range(0, width, LANES):
+            store(out, row, c, width - c, load(taken, 0, c, width - c) * load(factors, 0, c, width - c))
 
 
 @kernel

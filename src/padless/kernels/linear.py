@@ -85,12 +85,12 @@ def _lay_out(stored: np.ndarray, steps: int, panels: np.ndarray) -> None:
 
 @helper
 def _tiles(
-    sums: np.ndarray, inputs: np.ndarray, row: int, panels: np.ndarray, group: int, steps: int
+    sums: np.ndarray, inputs: np.ndarray, row: int, panels: np.ndarray, group: int, steps: int, width: int
 ) -> None:
     """The sums of a tile's rows for one group of outputs."""
     rows, group_steps = len(inputs) - row, GROUP // PANEL * steps
     ahead = (group + 1) * group_steps + row // TILE_ROWS % FETCHING_TILES * (group_steps // FETCHING_TILES)
-    for panel in range(GROUP // PANEL):
+    for panel in range(min(GROUP, width - group * GROUP + PANEL - 1) // PANEL):
         top = group * group_steps + panel * steps
         at = row, panel * PANEL, top, ahead + panel * (steps // FETCHING_TILES), steps // BLOCK
         if rows > 2:
@@ -121,7 +121,7 @@ def multiply(
         for group in share(len(scales) // GROUP, part, parts):
             first = group * GROUP
             for row in range(top, min(top + block, rows), TILE_ROWS):
-                _tiles(sums, inputs, row, panels, group, steps)
+                _tiles(sums, inputs, row, panels, group, steps, width)
                 for c in range(first, min(first + GROUP, width), LANES):
                     scale, shift = load(scales, 0, c, LANES), load(bias, 0, c, LANES)
                     for r in range(row, min(row + TILE_ROWS, rows)):

@@ -97,11 +97,11 @@ class OutputTable(Table):
         return self._recorded("scores", lambda x: [_product(x, self.packed, len(self.weight))], x)(x)[0]
 
     def loss(self, x: np.ndarray, labels: np.ndarray, padding_id: int, smoothing: float) -> np.ndarray:
-        total, shares = 0.0, np.full(len(self.weight), 1 / len(self.weight), np.float32)
+        total, unused = 0.0, np.zeros(len(self.weight), np.float32)
         for first in range(0, len(x), ROWS_OF_LOGITS):
             rows = slice(first, first + ROWS_OF_LOGITS)
             total += gradients.cross_entropy(
-                self.scores(x[rows]), labels[rows], padding_id, smoothing, shares
+                self.scores(x[rows]), labels[rows], padding_id, smoothing, unused
             )
         return np.array(total)
 

@@ -36,11 +36,11 @@ class Runner:
         return cls(padless.numpy.from_checkpoint(saved, folder, machine.precision, machine.threads))
 
     @classmethod
-    def for_training(cls, model: Any, machine: Machine, sampled_share: float = 0.0) -> "Runner":
+    def for_training(cls, model: Any, machine: Machine, gradient_sample: float = 0.0) -> "Runner":
         """It shares the PyTorch module's weights and its mode."""
         from padless.runtime.torch_runners import for_training
 
-        return cls(*for_training(model, machine, sampled_share))
+        return cls(*for_training(model, machine, gradient_sample))
 
     def encode_texts(self, ids: Packed, types: np.ndarray | None = None) -> np.ndarray:
         """A text encoder's outputs."""

@@ -44,9 +44,9 @@ def on_accelerator(saved: Checkpoint, folder: Folder, machine: Machine) -> OnDev
     return plain(compiled(model, machine.device), machine.device)._replace(running=partial(_running, machine))
 
 
-def for_training(model: nn.Module, machine: Machine, sampled_share: float) -> OnDevice:
+def for_training(model: nn.Module, machine: Machine, gradient_sample: float) -> OnDevice:
     if machine.device == "cpu":
-        return plain(fuse(model, machine.precision, sampled_share))
+        return plain(fuse(model, machine.precision, gradient_sample))
     return plain(compiled(model, machine.device), machine.device)
 
 

@@ -36,7 +36,7 @@ class Options(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=T
     label_smoothing: float | None = None
     subword_dropout: float | None = None
     token_dropout: float | None = None
-    sampled_softmax: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    gradient_sample: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
     save_minutes: Annotated[float, msgspec.Meta(ge=0, le=LONGEST_RUN_MINUTES)] = 3
     tokens_at_once: int | None = None

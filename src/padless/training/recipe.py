@@ -18,8 +18,8 @@ class Recipe(msgspec.Struct, kw_only=True, frozen=True):
     label_smoothing: float = 0.1
     subword_dropout: float = 0.0
     token_dropout: float = 0.0  # hides whole tokens from an encoder
-    sampled_softmax: float = (
-        0.0  # on a CPU, the share of the vocabulary that a step scores besides its labels
+    gradient_sample: float = (
+        0.0  # on a CPU, the share of the vocabulary that the loss's gradient goes through
     )
     muon: bool = True  # for the layers' matrices; otherwise AdamW takes those too
     frozen: tuple[str, ...] = ()  # the parts with these names stay as they are

@@ -22,13 +22,15 @@ EPOCHS_WITHOUT_A_BUDGET = 40
 EPOCHS_REMEMBERED = 5  # weight decay forgets a step after this many; it curbs overfitting better than dropout
 BYTES_PER_WEIGHT = 36  # for one worker: the weight, its gradient, moments, average, best value and copies
 BYTES_PER_PROCESS = 10**9
+# On one core that trains in this precision by default: bfloat16 with AVX-512, and the others with AVX2.
+OPERATIONS_PER_SECOND = {"bfloat16": 3e11, "int8": 1e11, "int16": 8e10, "float32": 5e10}
 
 
 def operations_per_second(machine: Machine) -> float:
     """Roughly, in training. It is not measured, so that the same command picks the same model."""
     if machine.device != "cpu":
         return 5e12
-    return machine.threads * (3e11 if machine.precision == "bfloat16" else 8e10)
+    return machine.threads * OPERATIONS_PER_SECOND[machine.precision]
 
 
 def tokens_seen(options: Options, machine: Machine, tokens: int, weights_per_token: float) -> float:

@@ -83,7 +83,7 @@ class Trainer:
         self.valid: Examples = kind(job.valid, self.recipe)
         self.model = from_checkpoint(job.start, "the model").to(machine.device).train()
         self.optimiser = Optimiser(self.model, self.recipe, team, result_dtype(machine.precision))
-        self.runner = Runner.for_training(self.model, machine, self.recipe.sampled_softmax)
+        self.runner = Runner.for_training(self.model, machine, self.recipe.gradient_sample)
         self.state = state = copy.deepcopy(job.settings.state)
         state.workers = team.size
         self.out = None if self.settings.out is None else Path(os.fsdecode(self.settings.out))

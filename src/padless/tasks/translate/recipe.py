@@ -14,6 +14,7 @@ SHAPES = [
     (64, 192, 2, 2),
     (96, 256, 2, 2),
     (128, 384, 3, 2),
+    (128, 512, 4, 2),
     (192, 512, 3, 2),
     (256, 512, 4, 2),
     (384, 1024, 6, 3),
@@ -78,6 +79,6 @@ def choose(
         batch_tokens=batch_tokens,
         learning_rate=0.008 * math.sqrt(128 / shape.d_model),
         subword_dropout=min(0.025 * repetition, 0.1),
-        sampled_softmax=0.1,
+        gradient_sample=0.1,
     )
     return sizing.with_dropout(shape, options, min(0.035 * repetition, 0.2)), recipe

@@ -23,7 +23,7 @@ from padless.torch.stand_ins.products import array, operand, result_dtype
 from padless.torch.stand_ins.swap import Model, swap_parts
 
 
-def fuse(model: Model, precision: str, sampled_share: float = 0.0) -> Model:
+def fuse(model: Model, precision: str, gradient_sample: float = 0.0) -> Model:
     """A twin for packed tokens, with products in `precision`. It shares the model's weights and its mode."""
     # What a norm gives is the residual stream, which stays float32, unless norms come first.
     normed = result_dtype(precision) if model.settings.norm_first else torch.float32  # type: ignore[union-attr]
@@ -40,7 +40,7 @@ def fuse(model: Model, precision: str, sampled_share: float = 0.0) -> Model:
                 part.description.require("training on a CPU", implements=("rotary",))
                 return partial(_attend, part)
             case parts.Table():
-                return FusedTable(part, precision, sampled_share)
+                return FusedTable(part, precision, gradient_sample)
             case parts.Sinusoids():
                 return lambda positions: torch.from_numpy(look_up_sinusoids(positions.numpy(), part.d_model))
             case nn.Dropout():
