@@ -75,6 +75,7 @@ def greedy_in_keras(folder, lines):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["classify_keras", "classify_torch"])
 def test_the_classifiers_learn(name, tmp_path):
     rng, filler = np.random.default_rng(0), ["please", "send", "my", "card", "now"]
@@ -97,6 +98,7 @@ def test_a_task_in_one_file_learns(phrasebook, tmp_path):
     assert rater.rate(["A cat runs.", "A dog eats in the park."]) == pytest.approx([1, 4], abs=0.2)
 
 
+@pytest.mark.slow
 def test_the_price_model_learns_calm_and_wild_spells(tmp_path):
     spread = np.tile(np.repeat([0.001, 0.03], 50), 10)
     prices = 100 * np.exp(np.cumsum(np.random.default_rng(0).laplace(0, spread)))

@@ -37,6 +37,7 @@ def python(*arguments, **environment):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_keras_file_of_every_layer_loads_in_a_new_process_without_torch(tmp_path):
     source, target = keras.Input((None,), dtype="int32"), keras.Input((None,), dtype="int32")
     embedding = TokenEmbedding(10, 8, positions="learned", max_length=6)
@@ -88,6 +89,7 @@ def test_summary_counts_the_weights_before_any_call(capsys):
     assert model.count_params() > model.settings.matrix_weights()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_fit_learns_ignores_padding_and_goes_on_after_loading(tmp_path):
     model = Transformer(10, **TINY, dropout=0.0)
@@ -113,6 +115,7 @@ class Subclassed(keras.Model):
         return self.head(self.pool(self.encoder(self.embedding(ids))))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("policy", "jit_compile"),
@@ -147,6 +150,7 @@ def test_one_trace_serves_every_batch_and_length(positions, jit_compile):
         assert_allclose(traced(pair), model(pair), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_saved_model_export(tmp_path):
     model = Transformer(10, **TINY)
     model.export(tmp_path, verbose=False)

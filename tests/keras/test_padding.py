@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -103,3 +104,20 @@ def test_a_keras_part_that_would_not_come_back_is_refused(tmp_path):
     object.__setattr__(layer, "attention_norm", keras.layers.RMSNormalization())
     with pytest.raises(PadlessError, match="its attention_norm"):
         pk.save(layer, tmp_path)
+
+
+def test_a_replaced_keras_part_sees_the_padded_shape():
+    encoder, shapes = pk.Encoder(1, 8, 2, 12), []
+    part = encoder.layers[0].feed_forward.expand
+    part.call = lambda x, usual=part.call: shapes.append(tuple(x.shape)) or usual(x)
+    grid, real = padded(np.ones((3, 8), np.float32), (0, 2), 0)
+    encoder(grid, mask=real)
+    assert shapes == [(1, 5, 8)]
+
+
+def test_too_long_an_input_is_refused_under_xla_too():
+    embedding = pk.TokenEmbedding(9, 4, positions="learned", max_length=3)
+    embed = tf.function(embedding, jit_compile=True, input_signature=[tf.TensorSpec((None, None), "int32")])
+    assert_allclose(embed([[0, 2, 3]]), embedding(np.array([[0, 2, 3]])), atol=1e-6)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="max_length"):
+        embed([[1, 2, 3, 4]])

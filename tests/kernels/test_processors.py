@@ -62,6 +62,7 @@ def test_this_processor_agrees_with_numpy(name):
     CHECKS[name]()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CAPS)
 def test_int8_does_not_saturate_at_the_top_of_its_range(name):
     assert python("-c", TOP_OF_RANGE, **capped(name)) == f"{name} [[1.0], [-1.0]]\n"
@@ -135,6 +136,7 @@ def test_tiles_compile_to_the_intended_instructions(tmp_path, name, features, re
             assert len(re.findall(r"%rsp.*mm|mm.*%rsp", loop)) <= spills * len(products), kernel
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache_is_writable", [True, False])
 def test_a_read_only_install(tmp_path, cache_is_writable):
     # Files where the folders would go stop even the superuser from writing.
@@ -150,6 +152,7 @@ def test_a_read_only_install(tmp_path, cache_is_writable):
     assert any(tmp_path.rglob("*.nbc")) == cache_is_writable
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_is_reused_until_any_file_of_kernels_changes(tmp_path):
     home = shutil.copytree(
         Path(padless.__file__).parent, tmp_path / "padless", ignore=lambda *_: ["__pycache__"]

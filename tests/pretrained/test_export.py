@@ -38,6 +38,7 @@ def outputs(folder, texts):
     return session.run(None, {one.name: known[one.name] for one in session.get_inputs()})[0]
 
 
+@pytest.mark.slow
 def test_the_command_is_quiet_and_the_pages_greedy_search_gives_padlesss_text(trained, phrasebook, tmp_path):
     command = [sys.executable, "-m", "padless", "export", trained, "--onnx", tmp_path / "new" / "onnx"]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -99,6 +100,7 @@ def test_an_embedder(trained, texts, tmp_path, pooling):
     assert_allclose(outputs(tmp_path / "onnx", texts), embedder.embed(texts), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["value", pytest.param("close", marks=slow)])
 def test_a_forecaster_takes_and_gives_the_series_own_units(tmp_path, name):
     steps = np.arange(900)
@@ -151,6 +153,7 @@ def test_a_missing_extra_is_named(trained, tmp_path, monkeypatch):
         padless.load(trained).export_onnx(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_fault_that_the_graph_shares_with_its_network_fails_the_check(build, tmp_path, monkeypatch):
     model = padless.load(build("distilbert")[0], precision="float32")
     monkeypatch.setattr(pt.TextEncoder, "forward", lambda self, ids: self.embedding(ids).mean(1))
@@ -159,6 +162,7 @@ def test_a_fault_that_the_graph_shares_with_its_network_fails_the_check(build, t
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @slow
 def test_a_model_in_int8_that_keeps_the_end_of_a_text(build, texts, tmp_path):
     folder = build("bert")[0]
@@ -169,6 +173,7 @@ def test_a_model_in_int8_that_keeps_the_end_of_a_text(build, texts, tmp_path):
     assert_allclose(outputs(tmp_path, texts), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @slow
 def test_the_manifest_has_every_generation_setting(build, tmp_path):
     folder, model, tokenizer = build("bart", "ForSeq2SeqLM")

@@ -46,7 +46,13 @@ def random_pairs(lengths, vocab_size):
 
 
 @pytest.mark.parametrize(
-    ("precision", "tolerance"), [("float32", 1e-4), ("int16", 0.03), ("bfloat16", 0.1), ("int8", 0.3)]
+    ("precision", "tolerance"),
+    [
+        ("float32", 1e-4),
+        ("int16", 0.03),
+        pytest.param("bfloat16", 0.1, marks=pytest.mark.slow),
+        ("int8", 0.3),
+    ],
 )
 @settings(max_examples=12)
 @given(OPTIONS, LENGTHS)

@@ -1,5 +1,6 @@
 """The Keras manners that every layer shares: eager weights, names, dtype policy and config."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, ClassVar
 
@@ -53,3 +54,24 @@ class Part(keras.layers.Layer):
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor = None) -> None:
         return None
+
+
+def contents(holder: object, prefix: str = "") -> Iterator[tuple[str, keras.Layer | keras.Variable]]:
+    """Every sublayer and weight, at any depth."""
+    members: dict[str, object] = {}
+    if isinstance(holder, list):
+        members = {str(index): item for index, item in enumerate(holder)}
+    elif isinstance(holder, keras.Layer):
+        # On the torch back end a layer is a module, which keeps its sublayers apart.
+        members = vars(holder) | vars(holder).get("_modules", {})
+    for name, member in members.items():
+        if not name.startswith("_"):
+            if isinstance(member, keras.Layer | keras.Variable):
+                yield prefix + name, member
+            yield from contents(member, f"{prefix}{name}.")
+
+
+def has_only_our_parts(layer: keras.Layer) -> bool:
+    """False if a part of the user's own would see the tensors inside, and expect (batch, length, width)."""
+    parts = [part for _, part in contents(layer) if isinstance(part, keras.Layer)]
+    return all(getattr(part.call, "__module__", "").startswith("padless.") for part in parts)

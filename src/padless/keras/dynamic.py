@@ -14,9 +14,13 @@ def sizes_may_vary() -> bool:
     return IS_TENSORFLOW and tf.__internal__.get_enclosing_xla_context() is None
 
 
-def check_traced_length(length: Tensor, max_length: int | None) -> None:
+def checked_places(length: Tensor, max_length: int | None) -> Tensor:
+    """0, 1, 2... up to `length`, which must be at most `max_length`."""
     if isinstance(length, int):
         check_length(length, max_length)
     elif IS_TENSORFLOW and max_length is not None:
         message = tf.strings.format(f"the input has {{}} tokens, but max_length is {max_length}", length)
-        tf.debugging.Assert(length <= max_length, [message])
+        with tf.control_dependencies([tf.debugging.Assert(length <= max_length, [message])]):
+            # XLA drops assertions, but refuses a slice that is too long.
+            return tf.slice(tf.range(max_length), [0], [length], name="input_within_max_length")
+    return keras.ops.arange(length, dtype="int32")

@@ -9,8 +9,8 @@ from typing import Any
 from keras import ops
 
 from padless.keras.attention import Attend
-from padless.keras.base import Block, public
-from padless.keras.dynamic import check_traced_length, sizes_may_vary
+from padless.keras.base import Block, has_only_our_parts, public
+from padless.keras.dynamic import checked_places, sizes_may_vary
 from padless.keras.masks import (
     Mask,
     is_tensor,
@@ -59,10 +59,10 @@ class TokenEmbedding(Block):
         self, ids: Tensor, positions: Tensor = None, types: Tensor = None, *, training: bool | None = None
     ) -> Tensor:
         if positions is None:
-            check_traced_length(ops.shape(ids)[-1], self.settings.max_length)
+            places = checked_places(ops.shape(ids)[-1], self.settings.max_length)
             # They count from the first real token, so that padding on the left changes nothing.
             has_begun = ops.cumsum(ops.cast(self.compute_mask(ids), "int32"), -1) > 0
-            positions = ops.maximum(ops.cumsum(ops.cast(has_begun, "int32"), -1) - 1, 0)
+            positions = ops.minimum(ops.maximum(ops.cumsum(ops.cast(has_begun, "int32"), -1) - 1, 0), places)
         check_for_each_id(ids, positions=positions, types=types)
         types = None if types is None else ops.cast(types, "int32")
         return wiring.embed(self, ops.cast(ids, "int32"), ops.cast(positions, "int32"), types)
@@ -221,7 +221,8 @@ class Encoder(Block):
         check_width(x, self.settings.d_model)
         real, mask = onward_mask(x, mask), with_carried(mask, x, x)
         x = without_filler(x, real, mask)
-        if real is not None and is_tensor(mask) and len(mask.shape) == 2 and sizes_may_vary():
+        has_padding = real is not None and is_tensor(mask) and len(mask.shape) == 2
+        if has_padding and sizes_may_vary() and has_only_our_parts(self):
             unpadded = Unpadded(ops.broadcast_to(real, ops.shape(x)[:2]), self.settings.num_heads)
             y = unpadded.unpack(wiring.encoder(self, unpadded.pack(x), unpadded))
         else:

@@ -1,6 +1,5 @@
 """Layers to and from the checkpoint that both frameworks read."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -10,7 +9,7 @@ from keras import ops
 from padless import checkpoint
 from padless.checkpoint import Checkpoint, Config, Folder, replaced_part
 from padless.data.tokens.tokenizer import Tokenizer
-from padless.keras.base import PACKAGE
+from padless.keras.base import PACKAGE, contents
 from padless.pretrained import open_model
 
 
@@ -49,23 +48,8 @@ def turned(weight: keras.Variable, values: np.ndarray) -> np.ndarray:
 
 def named_weights(layer: keras.Layer) -> dict[str, keras.Variable]:
     """Each weight under the attribute names that lead to it, as in PyTorch's `state_dict`."""
-    found = {name.replace(".kernel", ".weight"): one for name, one in _contents(layer)}
+    found = {name.replace(".kernel", ".weight"): one for name, one in contents(layer)}
     return {name: one for name, one in found.items() if isinstance(one, keras.Variable)}
-
-
-def _contents(holder: object, prefix: str = "") -> Iterator[tuple[str, keras.Layer | keras.Variable]]:
-    """Every sublayer and weight, at any depth."""
-    members: dict[str, object] = {}
-    if isinstance(holder, list):
-        members = {str(index): item for index, item in enumerate(holder)}
-    elif isinstance(holder, keras.Layer):
-        # On the torch back end a layer is a module, which keeps its sublayers apart.
-        members = vars(holder) | vars(holder).get("_modules", {})
-    for name, member in members.items():
-        if not name.startswith("_"):
-            if isinstance(member, keras.Layer | keras.Variable):
-                yield prefix + name, member
-            yield from _contents(member, f"{prefix}{name}.")
 
 
 def _build(config: Config) -> keras.Layer:
@@ -74,7 +58,7 @@ def _build(config: Config) -> keras.Layer:
 
 def _check_unchanged(model: keras.Layer, twin: keras.Layer) -> None:
     """A checkpoint holds settings and weights but no code, so it cannot hold a part of the user's own."""
-    ours, theirs = ({name: _nature(one) for name, one in _contents(layer)} for layer in (twin, model))
+    ours, theirs = ({name: _nature(one) for name, one in contents(layer)} for layer in (twin, model))
     for name in sorted(ours.keys() | theirs.keys()):
         if ours.get(name) != theirs.get(name):
             raise replaced_part(name, "a .keras file")

@@ -75,7 +75,8 @@ class Recording:
     """It must be called with contiguous arrays of the types and widths that it was made with."""
 
     calls: list[Call]  # they hold on to the weights, which the tables know only by address
-    tables: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # the first arguments of `replay`
+    tables: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # the first arguments of `kernels.replay`
+    replay: Callable[..., bool]  # compiled for these types, so that Numba need not work them out each time
     outputs: list[Placeholder]
     fewest_rows_to_share: int
     threads: int
@@ -90,9 +91,9 @@ class Recording:
         ]
         outputs = [one for one in function(*inputs) if isinstance(one, Placeholder)]
         fewest = min(-((call.fixed_work - 2 * WORK_FOR_A_THREAD) // call.work_for_a_row) for call in calls)
-        return cls(
-            calls, _tables(calls, [*inputs, *outputs]), outputs, fewest, min(most_threads, MOST_THREADS)
-        )
+        tables, arrays = _tables(calls, [*inputs, *outputs]), tuple(map(np.asarray, [*inputs, *outputs]))
+        compiled = replay.compile(tuple(map(numba.typeof, (*tables, arrays, crew().board, 1))))
+        return cls(calls, tables, compiled, outputs, fewest, min(most_threads, MOST_THREADS))
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         outputs = [np.empty((len(inputs[one.rows_from]), one.shape[1]), one.dtype) for one in self.outputs]
@@ -100,7 +101,7 @@ class Recording:
         if len(inputs[0]) >= self.fewest_rows_to_share and not threads.is_sharing.get():
             count = self.threads
             helpers.call_up(count)
-        if not replay(*self.tables, (*inputs, *outputs), helpers.board, count):
+        if not self.replay(*self.tables, (*inputs, *outputs), helpers.board, count):
             raise MemoryError
         return outputs
 
