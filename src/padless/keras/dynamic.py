@@ -19,8 +19,9 @@ def checked_places(length: Tensor, max_length: int | None) -> Tensor:
     if isinstance(length, int):
         check_length(length, max_length)
     elif IS_TENSORFLOW and max_length is not None:
-        message = tf.strings.format(f"the input has {{}} tokens, but max_length is {max_length}", length)
-        with tf.control_dependencies([tf.debugging.Assert(length <= max_length, [message])]):
-            # XLA drops assertions, but refuses a slice that is too long.
+        if sizes_may_vary():
+            message = tf.strings.format(f"the input has {{}} tokens, but max_length is {max_length}", length)
+            tf.debugging.Assert(length <= max_length, [message])
+        else:  # XLA drops assertions, but refuses a slice that is too long
             return tf.slice(tf.range(max_length), [0], [length], name="input_within_max_length")
     return keras.ops.arange(length, dtype="int32")
