@@ -137,7 +137,8 @@ def translating(trial: Trial, lines: list[str], folder: Path) -> dict:
     translator = padless.load(folder, device=trial.device)
     task_settings = type(translator.task_settings)(output_ratio=0, output_slack=FORCED_STEPS - 1)
     search = replace(translator.search(BEAM), margin=math.inf, lookahead=math.inf, shortest=FORCED_STEPS - 1)
-    streams = replace(translator.streams, task_settings=task_settings)
+    streams = translator.streams
+    streams.settings = task_settings
     peers = {f"transformers, float16, batch {n}": lambda n=n: theirs(n) for n in trial.peer_batches}
     return trial.row("translating, beam 5", "lines/s", lambda: len(streams.translate(lines, search)), peers)
 

@@ -87,6 +87,19 @@ def test_the_verb(reference):
         assert_close(logits, expected[1 : len(logits) + 1])
 
 
+def test_the_default_precision_gives_nearly_the_same_vectors(reference):
+    """Of a model with a head, those that the head is given."""
+    saved = exactly(reference.name).saved
+    saved.config.settings |= {"labels": (), "pooler": "none", "pooling": "mean"}
+    saved.config.task = {}
+    saved.weights = {name: w for name, w in saved.weights.items() if not name.startswith(("head", "pooler"))}
+    texts = [*TEXTS, " ".join(TEXTS * 4)]
+    found, exact = (padless.Embedder(saved, precision=one).embed(texts) for one in ("int16", "float32"))
+    cosines = (found * exact).sum(1) / np.linalg.norm(found, axis=1) / np.linalg.norm(exact, axis=1)
+    print(reference.name, 1 - cosines.min())
+    assert cosines.min() >= 0.9999
+
+
 def test_the_torch_layers(reference):
     inputs = padless.Tokenizer.load(reference.name).encoder_inputs(reference.texts)
     reference.check(pt.load(reference.name)(*map(torch.from_numpy, inputs)).detach())

@@ -102,6 +102,9 @@ def train(
             given = earlier.given | {name: value for name, value in facts.items() if name not in BUDGETS}
         else:
             given = {"seed": 0} | facts
+        if "start_from" in given and not start_from:  # a fine-tuning that is resumed
+            finer = choose(machine.device, threads=machine.threads, int8_keeps_score=False)
+            machine = replace(machine, precision=finer.precision)
         session = Session(
             task=task,
             options=msgspec.convert(

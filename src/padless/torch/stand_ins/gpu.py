@@ -88,7 +88,8 @@ def _encoder_layer(compiler: _Compiler, layer: EncoderLayer, x: Tensor, mask: La
 
 class _DecoderLayer:
     def __init__(self, compiler: _Compiler, layer: DecoderLayer) -> None:
-        self.compiler, self.layer, self.cross_attention = compiler, layer, layer.cross_attention
+        self.compiler, self.layer = compiler, layer
+        self.cross_attention, self.cross_attention_norm = layer.cross_attention, layer.cross_attention_norm
 
     def __call__(self, x: Tensor, memory: Tensor | None, target_mask: Layout, memory_mask: Layout) -> Tensor:
         own = place(target_mask, self.layer.attention.attend, x)
