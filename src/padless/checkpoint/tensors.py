@@ -26,7 +26,7 @@ def map_tensors(path: Path) -> dict[str, np.ndarray]:
     with safetensors.safe_open(path, "numpy") as checked, path.open("rb") as file:
         size = int.from_bytes(file.read(8), "little")
         header = msgspec.json.decode(file.read(size))
-        entries = {name: msgspec.convert(header[name], _Entry) for name in checked.offset_keys()}
+        entries = {name: msgspec.convert(header[name], _Entry) for name in checked.keys()}  # noqa: SIM118
         if os.name == "nt":  # where a file that is mapped could not be replaced by the next save
             data = np.fromfile(file, np.uint8)
         else:
