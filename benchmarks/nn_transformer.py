@@ -1,4 +1,4 @@
-"""The training peer: python -m benchmarks.nn_transformer DATA MODEL PRECISION MODE SEED.
+"""The training peer: python -m benchmarks.nn_transformer DATA MODEL PRECISION MODE.
 
 For each line of input, it trains on the same batches and prints tokens a second.
 """
@@ -72,10 +72,10 @@ def sorted_batches(
     ]
 
 
-def main(folder: str, model_folder: str, precision: str, mode: str, seed: str) -> None:
+def main(folder: str, model_folder: str, precision: str, mode: str) -> None:
     sides = [Path(folder, f"train.{language}").read_text("utf-8").splitlines() for language in ("en", "de")]
     model = Peer(VOCAB_SIZE, SMALL)
-    batches = sorted_batches(sides, Tokenizer.load(model_folder), BATCH_TOKENS_EACH, int(seed))
+    batches = sorted_batches(sides, Tokenizer.load(model_folder), BATCH_TOKENS_EACH, 0)
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3, (0.9, 0.98), fused=True)
     forward = torch.compile(model, dynamic=True) if mode == "compiled" else model
     tokens = sum(int(target[:, 1:].count_nonzero()) for _, target in batches)

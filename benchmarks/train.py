@@ -20,8 +20,8 @@ class Peer:
         settings = ALLOCATOR | {"OMP_NUM_THREADS": str(usable_cores() // processes)}
         self.name = f"nn.Transformer: {precision}, {mode}, {processes} process(es)"
         self.processes = [
-            measure.start("-W", "ignore", "-m", "benchmarks.nn_transformer", *arguments, seed, **settings)
-            for seed in range(processes)
+            measure.start("-W", "ignore", "-m", "benchmarks.nn_transformer", *arguments, **settings)
+            for _ in range(processes)
         ]
         self.speed()  # warms up every shape that is timed
 

@@ -96,7 +96,6 @@ def test_the_default_precision_gives_nearly_the_same_vectors(reference):
     texts = [*TEXTS, " ".join(TEXTS * 4)]
     found, exact = (padless.Embedder(saved, precision=one).embed(texts) for one in ("int16", "float32"))
     cosines = (found * exact).sum(1) / np.linalg.norm(found, axis=1) / np.linalg.norm(exact, axis=1)
-    print(reference.name, 1 - cosines.min())
     assert cosines.min() >= 0.9999
 
 
