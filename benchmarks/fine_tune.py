@@ -33,8 +33,9 @@ def run(data: Path) -> dict:
         name = f"Trainer: {measure.FLOATS[0]}, {attention} attention, {processes} process(es)"
         settings = ALLOCATOR | {"OMP_NUM_THREADS": str(usable_cores() // processes)}
         arguments = "-m", "benchmarks.fine_tune", file, attention, BATCH_TEXTS // processes
-        peers[name] = partial(speed, name, arguments, processes, **settings)
-    name = max(peers, key=lambda name: peers[name]())
+        if measure.WANTED.search(name):
+            peers[name] = partial(speed, name, arguments, processes, **settings)
+    name = max(peers, key=lambda name: peers[name]()) if len(peers) > 1 else next(iter(peers))
     with tempfile.TemporaryDirectory() as out:
         ours = (
             "-m",

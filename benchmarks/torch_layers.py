@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 import padless.torch as pt
+from benchmarks import measure
 from benchmarks.nn_transformer import drop_out_residuals_only
 
 KINDS = "attention", "encoder", "decoder"
@@ -94,8 +95,10 @@ def run(data: Path) -> dict:
         lengths = torch.linspace(length, length // 8 if mixed else length, batch).round()
         mask = torch.arange(length) < lengths[:, None] if mixed else None
         x = torch.randn(batch, length, width, requires_grad=training)
-        ours, theirs = race([step(*one, training) for one in contenders(kind, width, x, mask)])
         size = f"width {width}, {batch} x {length}{', mixed' if mixed else ''}"
+        if not measure.WANTED.search(size):
+            continue
+        ours, theirs = race([step(*one, training) for one in contenders(kind, width, x, mask)])
         rows.append(
             {
                 "case": f"{kind}, {'training' if training else 'running'}, {size}",

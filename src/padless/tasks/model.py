@@ -22,6 +22,7 @@ class TaskModel:
 
     verb: ClassVar[str]  # the command that runs it
     learns_in_int8: ClassVar[bool] = True  # from scratch, as well as in float32
+    fine_tunes_in_int8: ClassVar[bool] = False  # despite the outliers of pretrained models
     task_settings_type: ClassVar[Any]  # reads the config's `task`
 
     def __init__(

@@ -74,8 +74,7 @@ def train(
     began, chosen = began or time.time(), Options.chosen(settings, config)
     if resume and (overwrite or out is None):
         raise PadlessError("--resume carries on the run in --out, so it needs that, and no --overwrite")
-    # A pretrained model has outliers, and is changed in small steps.
-    int8_keeps_score = start_from is None and getattr(task, "learns_in_int8", False)
+    int8_keeps_score = getattr(task, "fine_tunes_in_int8" if start_from else "learns_in_int8", False)
     choose = partial(
         Machine.choose, precision=precision, for_training=True, int8_keeps_score=int8_keeps_score
     )
@@ -103,8 +102,9 @@ def train(
         else:
             given = {"seed": 0} | facts
         if "start_from" in given and not start_from:  # a fine-tuning that is resumed
-            finer = choose(machine.device, threads=machine.threads, int8_keeps_score=False)
-            machine = replace(machine, precision=finer.precision)
+            is_safe = getattr(task, "fine_tunes_in_int8", False)
+            as_before = choose(machine.device, threads=machine.threads, int8_keeps_score=is_safe)
+            machine = replace(machine, precision=as_before.precision)
         session = Session(
             task=task,
             options=msgspec.convert(

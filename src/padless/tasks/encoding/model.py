@@ -37,6 +37,7 @@ class EncoderTaskSettings(Struct, kw_only=True, frozen=True):
 
 class EncoderModel(TaskModel):
     task_settings_type = EncoderTaskSettings
+    fine_tunes_in_int8 = True
 
     @property
     def longest(self) -> int:
