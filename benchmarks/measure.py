@@ -26,7 +26,7 @@ HOME = Path(__file__).parent
 # The main shape: a translator that two cores train in minutes.
 SMALL = {"d_model": 128, "d_ff": 512, "num_heads": 4, "encoder_layers": 4, "decoder_layers": 2}
 VOCAB_SIZE, DROPOUT, BATCH_TOKENS_EACH = 6016, 0.1, 2048
-SMALL_MODEL_STEPS = 1200
+SMALL_MODEL_STEPS = 1000
 
 
 def take_turns(contenders: dict[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, float]:

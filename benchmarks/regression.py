@@ -1,4 +1,4 @@
-"""python -m benchmarks.regression OTHER/src DATA times this checkout beside another, by the public interface.
+"""python -m benchmarks.regression OTHER/src DATA [CASES] times this checkout beside another one.
 
 Each has a process of its own, and they take turns. The models are the other's, so it must be the older.
 """
@@ -7,6 +7,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from pathlib import Path
 from statistics import median
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-ROUNDS, LEAST_SECONDS = 3, 0.15
+ROUNDS, LEAST_SECONDS = 11, 0.15
 Work = Callable[[], object]
 
 
@@ -120,7 +121,7 @@ def serve(data: Path, folder: Path) -> None:
         print((time.perf_counter() - began) / runs, file=answers, flush=True)
 
 
-def main(other: str, data: str) -> None:
+def main(other: str, data: str, wanted: str = "") -> None:
     def seconds(process: subprocess.Popen, name: str) -> float:
         print(name, file=process.stdin, flush=True)
         return float(process.stdout.readline())
@@ -132,7 +133,7 @@ def main(other: str, data: str) -> None:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             processes.append(subprocess.Popen(command, **pipes, env=os.environ | {"PYTHONPATH": str(source)}))
             names = json.loads(processes[-1].stdout.readline())
-        for name in names:
+        for name in filter(re.compile(wanted).search, names):
             _warm_up, *turns = [[seconds(one, name) for one in processes] for _ in range(1 + ROUNDS)]
             before, now = (1000 * median(side) for side in zip(*turns, strict=True))
             print(
