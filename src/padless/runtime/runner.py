@@ -19,9 +19,8 @@ class Runner:
     model: Any  # meets one of the models' protocols, with the back end's own arrays
     put: Callable[[np.ndarray], Any] = np.asarray  # to such an array
     get: Callable[[Any], np.ndarray] = np.asarray  # and back
-    running: Callable[[], AbstractContextManager[object]] = (
-        nullcontext  # must surround each call of the model
-    )
+    # Must surround each call of the model.
+    running: Callable[[], AbstractContextManager[object]] = nullcontext
 
     @classmethod
     def of(cls, saved: Checkpoint, folder: Folder, machine: Machine) -> "Runner":

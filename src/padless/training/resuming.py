@@ -97,3 +97,22 @@ class SavedRun:
 
 def _shown(value: object) -> str:
     return "not given" if value is None else str(value)
+
+
+def run_to_resume(folder: Path, facts: Facts, options: Options) -> SavedRun | None:
+    if earlier := SavedRun.find(folder):
+        earlier.check_same({name: value for name, value in facts.items() if name not in BUDGETS})
+        earlier.take_budget(options)
+    return earlier
+
+
+def run_before_restart(folder: Path, facts: Facts, overwrite: bool) -> SavedRun | None:
+    """After torchrun's restart, the folder may still hold what `overwrite` was to replace."""
+    try:
+        if earlier := SavedRun.find(folder):
+            earlier.check_same(facts)
+    except Changed:
+        if overwrite:
+            return None
+        raise
+    return None if earlier and overwrite and earlier.state is None else earlier

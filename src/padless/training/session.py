@@ -38,7 +38,13 @@ from padless.training.parallel.transfer import from_files, to_files
 from padless.training.parallel.workers import in_this_process, run_job, torch_threads
 from padless.training.recipe import Recipe, Schedule
 from padless.training.reporting import History, open_tensorboard, show_progress
-from padless.training.resuming import BUDGETS, MAY_CHANGE, Changed, SavedRun
+from padless.training.resuming import (
+    BUDGETS,
+    MAY_CHANGE,
+    SavedRun,
+    run_before_restart,
+    run_to_resume,
+)
 from padless.training.state import DIVERGED, STATE, Facts, TrainerState, read_header
 from padless.training.trainer import Job, TrainerSettings
 
@@ -94,9 +100,9 @@ def train(
         if folder:
             closing.enter_context(claim_folder(folder, overwrite or resume or restarted))
             if resume:
-                earlier = _run_to_resume(folder, facts, msgspec.convert(chosen, Options))
+                earlier = run_to_resume(folder, facts, msgspec.convert(chosen, Options))
             elif restarted:
-                earlier = _run_before_restart(folder, facts, overwrite)
+                earlier = run_before_restart(folder, facts, overwrite)
         if earlier:  # which knows its budget
             given = earlier.given | {name: value for name, value in facts.items() if name not in BUDGETS}
         else:
@@ -338,25 +344,6 @@ def _file_name(path: Folder) -> str:
 def _folder(out: Folder) -> Path:
     folder = expanded(out)
     return folder.absolute() if str(folder).startswith("~") else folder
-
-
-def _run_to_resume(folder: Path, facts: Facts, options: Options) -> SavedRun | None:
-    if earlier := SavedRun.find(folder):
-        earlier.check_same({name: value for name, value in facts.items() if name not in BUDGETS})
-        earlier.take_budget(options)
-    return earlier
-
-
-def _run_before_restart(folder: Path, facts: Facts, overwrite: bool) -> SavedRun | None:
-    """After torchrun's restart, the folder may still hold what `overwrite` was to replace."""
-    try:
-        if earlier := SavedRun.find(folder):
-            earlier.check_same(facts)
-    except Changed:
-        if overwrite:
-            return None
-        raise
-    return None if earlier and overwrite and earlier.state is None else earlier
 
 
 def _cannot_go_on(error: OSError, folder: Path | None) -> PadlessError:

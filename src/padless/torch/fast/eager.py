@@ -1,4 +1,4 @@
-"""When a faster way cannot be told from the plain one. These are padless's only private calls to PyTorch."""
+"""When a faster way cannot be told from the plain one. PyTorch has only private calls for this."""
 
 import torch
 from torch import Tensor, nn
